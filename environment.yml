@@ -1,0 +1,25 @@
+# The CPU environment. `make env` builds it in .conda/.
+name: wsod_d2
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12.*
+  - detectron2 0.6.* cpu*
+  - pytorch 2.10.* cpu*
+  - py-opencv >=4.10 headless*
+  - numba
+  - numpy >=2
+  - platformdirs
+  - safetensors
+  - scikit-learn
+  - scipy
+  - timm >=1.0.15
+  - tqdm
+  # development
+  - hypothesis
+  - mypy
+  - pip
+  - pytest
+  - ruff
+  - setuptools
+  - types-pyyaml
