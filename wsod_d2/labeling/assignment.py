@@ -1,0 +1,73 @@
+"""From seeds to a label and a loss weight for every proposal."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wsod_d2.labeling.seeds import Seeds
+
+
+class Labels(NamedTuple):
+    classes: Tensor  # (B, R); the number of classes stands for background
+    weights: Tensor  # (B, R); zero for padding and for proposals with no label
+    seed_boxes: Tensor  # (B, R, 4) the seed that each proposal overlaps most
+
+
+def overlaps(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+    """For (B, R, 4) and (B, S, 4) XYXY boxes, the (B, R, S) IoU and share of each box inside."""
+    a, b = boxes[:, :, None].unbind(3), others[:, None].unbind(3)
+    width = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp(min=0)
+    height = (torch.minimum(a[3], b[3]) - torch.maximum(a[1], b[1])).clamp(min=0)
+    shared = width * height
+    area = ((a[2] - a[0]) * (a[3] - a[1])).clamp(min=1e-9)
+    return shared / (area + (b[2] - b[0]) * (b[3] - b[1]) - shared), shared / area
+
+
+def assign_labels(
+    boxes: Tensor,
+    valid: Tensor,
+    seeds: Seeds,
+    num_classes: int,
+    positive_iou: float = 0.5,
+    srn_iou: float = 0.0,
+    srn_inside: float = 0.0,
+) -> Labels:
+    """Label proposals by the seed that they overlap most (Kosugi et al., Eq. 4 to 6 and 10).
+
+    Args:
+        boxes: (B, R, 4) proposals.
+        valid: (B, R), false for padding.
+        positive_iou: from this overlap on, a proposal takes the seed's class.
+        srn_iou: below this overlap it gets no weight, as it may show another object. 0 is OICR.
+        srn_inside: a proposal with this share of its area inside a seed keeps its weight all the
+            same, as it shows a part of that object. 0 turns this off, as in the paper.
+    """
+    iou, inside = (x.masked_fill(~seeds.valid[:, None], -1) for x in overlaps(boxes, seeds.boxes))
+    overlap, nearest = iou.max(2)
+    near = overlap >= srn_iou
+    if srn_inside:
+        near |= inside.amax(2) >= srn_inside
+    return Labels(
+        torch.where(overlap >= positive_iou, seeds.classes.gather(1, nearest), num_classes),
+        seeds.weights.gather(1, nearest) * (valid & near),
+        seeds.boxes.take_along_dim(nearest[:, :, None], 1),
+    )
+
+
+def sample_proposals(labels: Labels, valid: Tensor, num_classes: int, count: int) -> Tensor:
+    """Draw at most `count` proposals an image: a quarter positive, a quarter unlabelled, half
+    background. A kind that runs short leaves its places to the others.
+
+    Returns:
+        (B, min(count, R)) indices, those of padding last.
+    """
+    positive, unlabelled = labels.classes < num_classes, labels.weights == 0
+    kind = torch.where(positive, 0, torch.where(unlabelled, 1, 2))
+    shuffle = torch.rand(valid.shape, device=valid.device).argsort(1)
+    kind = kind.masked_fill(~valid, 3).gather(1, shuffle)
+    # A proposal's turn is its rank within its kind over that kind's share.
+    turn = torch.full(kind.shape, torch.inf, device=kind.device)
+    for value, share in enumerate((1, 1, 2)):
+        turn = torch.where(kind == value, (kind == value).cumsum(1) / share, turn)
+    return shuffle.gather(1, turn.topk(min(count, turn.shape[1]), 1, largest=False).indices)

@@ -1,0 +1,53 @@
+"""Class maps: where a linear classifier on patches, trained from tags, sees each class."""
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+_FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
+_AFFINITY_TEMPERATURE = 0.1
+_BACKGROUND_QUANTILE = 0.1
+_UPSAMPLING = 2
+
+
+def pooled_logits(logits: Tensor) -> Tensor:
+    """Pool (B, C, P) patch logits to (B, C) image logits (Araslanov and Roth 2020).
+
+    Each class is averaged over the patches that it wins from the others and from a constant
+    background, and is penalised for winning few.
+    """
+    masks = F.pad(logits, (0, 0, 1, 0), value=1.0).softmax(1)[:, 1:]
+    area = masks.mean(2)
+    penalty = (1 - area) ** _FOCAL_POWER * torch.log(_FOCAL_FLOOR + area)
+    return (masks * logits).mean(2) / (area + 1e-3) + penalty
+
+
+def class_maps(features: Tensor, logits: Tensor) -> Tensor:
+    """Turn one image's (P, T) patch logits, for its T tags, into (P, T) maps from 0 to 1.
+
+    Logits are averaged between patches with similar (P, D) `features`. Each map is then scaled from
+    the image's own background level to its peak, because a transformer spreads some evidence of a
+    class over the whole image. A patch stays only in the map where it is highest.
+    """
+    unit = F.normalize(features.float()).to(features.dtype)
+    affinity = (unit @ unit.T / _AFFINITY_TEMPERATURE).softmax(1)
+    smooth = (affinity @ logits.to(features.dtype)).float()
+    floor = smooth.quantile(_BACKGROUND_QUANTILE, 0)
+    maps = ((smooth - floor) / (smooth.amax(0) - floor).clamp(min=1e-6)).clamp(min=0)
+    return maps * (maps == maps.amax(1, keepdim=True))
+
+
+def component_boxes(class_map: Tensor, threshold: float, min_mass: float) -> Tensor:
+    """Box the connected parts of an (H, W) map above `threshold` times its peak.
+
+    Returns:
+        (S, 4) XYXY in cells, S >= 1: the parts with at least `min_mass` times the heaviest's mass.
+    """
+    fine = F.interpolate(class_map[None, None], scale_factor=_UPSAMPLING, mode="bilinear")
+    values = fine[0, 0].cpu().numpy()
+    parts, _ = ndimage.label(values >= threshold * values.max())
+    mass = np.bincount(parts.ravel(), values.ravel())[1:]
+    boxes = np.array([(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(parts)])
+    return torch.from_numpy(boxes[mass >= min_mass * mass.max()]) / _UPSAMPLING

@@ -1,0 +1,1 @@
+"""Object proposals: generators and file readers."""

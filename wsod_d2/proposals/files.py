@@ -1,0 +1,41 @@
+"""Detectron and Detectron2 proposal files."""
+
+from typing import Any
+
+import numpy as np
+from detectron2.structures import BoxMode
+from detectron2.utils.file_io import PathManager
+
+from wsod_d2.errors import InputError
+from wsod_d2.files import digest, read_pickle
+
+
+def attach_proposals(records: list[dict[str, Any]], path: str) -> None:
+    """Give each record its XYXY proposals from a `.pkl` file, best first, and their digest."""
+    data = read_pickle(PathManager.get_local_path(path))
+    try:
+        ids = data["ids" if "ids" in data else "indexes"]
+        logits = data["objectness_logits" if "objectness_logits" in data else "scores"]
+        by_id = {str(i): (b, s) for i, b, s in zip(ids, data["boxes"], logits, strict=True)}
+        mode = BoxMode(data.get("bbox_mode", BoxMode.XYXY_ABS))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path}: needs lists of equal length named 'ids', 'boxes' and 'objectness_logits'"
+        ) from error
+    # Files made for Detectron hold VOC's "000005" as the number 5.
+    by_id = {key.lstrip("0"): value for key, value in by_id.items()} | by_id
+
+    for record in records:
+        image_id = str(record["image_id"])
+        found = by_id.get(image_id) or by_id.get(image_id.lstrip("0"))
+        if found is None:
+            raise InputError(f"{path}: no proposals for the image '{image_id}'")
+        boxes, scores = np.float32(found[0]).reshape(-1, 4), np.float32(found[1]).reshape(-1)
+        if len(boxes) != len(scores):
+            raise InputError(
+                f"{path}: '{image_id}' has {len(boxes)} boxes and {len(scores)} scores"
+            )
+        order = np.argsort(-scores, kind="stable")
+        record["proposal_boxes"] = BoxMode.convert(boxes[order], mode, BoxMode.XYXY_ABS)
+        record["proposal_objectness_logits"] = scores[order]
+        record["proposal_digest"] = digest(record["proposal_boxes"].tobytes())

@@ -1,0 +1,1 @@
+"""Object size estimates, and the curriculum that they give."""
