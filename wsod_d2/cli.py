@@ -1,0 +1,56 @@
+"""The `wsod` command."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from wsod_d2.engine import commands
+from wsod_d2.errors import exit_on_bad_input
+
+
+def _score(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("scores run from 0 to 1")
+    return float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("wsod", description="Object detectors from image tags alone.")
+    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    train = verbs.add_parser("train", help="train a detector, and box the training images")
+    train.set_defaults(command=commands.train)
+    train.add_argument("images", metavar="IMAGES", help="folder of photos")
+    train.add_argument("--tags", required=True, help="CSV file with the columns image and tags")
+    train.add_argument("--output", required=True, metavar="RUN", help="folder for the results")
+    train.add_argument("--overwrite", action="store_true", help="replace a finished run")
+    train.add_argument("--config", default="voc2007/fast", help="YAML file or shipped config")
+    train.add_argument(
+        "--set",
+        dest="overrides",
+        nargs=2,
+        action="extend",
+        default=[],
+        metavar=("KEY", "VALUE"),
+        help="change a config key; may be repeated",
+    )
+
+    predict = verbs.add_parser("predict", help="find objects in new photos")
+    predict.set_defaults(command=commands.predict)
+    predict.add_argument("run", metavar="RUN", help="run folder or checkpoint")
+    predict.add_argument("images", metavar="IMAGES", help="folder of photos, or one photo")
+    predict.add_argument("--output", required=True, help="COCO-format file to write")
+    predict.add_argument("--threshold", type=_score, default=0, help="lowest score to keep")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = vars(_parser().parse_args(argv))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("wsod_d2").setLevel(logging.INFO)
+    try:
+        with exit_on_bad_input():
+            arguments.pop("command")(**arguments)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,98 @@
+"""Detectron2 checkpoints that are written atomically, run no code, and describe their own model."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.config import CfgNode
+from detectron2.utils.file_io import PathManager
+
+from wsod_d2.errors import InputError
+from wsod_d2.files import StrPath, atomic_path, read_pickle
+
+FORMAT_VERSION = 1
+FINAL_CHECKPOINT = "model_final.pth"
+
+
+def describe_model(cfg: CfgNode, class_names: Sequence[str]) -> dict[str, Any]:
+    """What a checkpoint needs, beside weights, to predict. It holds none of the user's paths."""
+    settings = CfgNode({key: cfg[key].clone() for key in ("MODEL", "INPUT", "TEST")})
+    del settings.MODEL["WEIGHTS"], settings.MODEL["DEVICE"]
+    return {
+        "format_version": FORMAT_VERSION,
+        "class_names": list(class_names),
+        "config": settings.dump(),
+    }
+
+
+def read_checkpoint(path: StrPath) -> dict[str, Any]:
+    """Read a `.pth` checkpoint, or a `.pkl` of Detectron2's model zoo."""
+    if str(path).endswith(".pkl"):
+        data = read_pickle(path)
+        if "model" in data and "__author__" in data:
+            return data
+        blobs = {k: v for k, v in data.get("blobs", data).items() if not k.endswith("_momentum")}
+        return {"model": blobs, "__author__": "Caffe2", "matching_heuristics": True}
+    with open(path, "rb") as file:
+        try:
+            data = torch.load(file, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, EOFError, LookupError, OSError, RuntimeError) as error:
+            raise InputError(f"{path}: damaged, or not a checkpoint of plain data") from error
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: not a checkpoint")
+    if data.get("wsod", {}).get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{path}: written by a newer wsod_d2; upgrade to open it")
+    return data if "model" in data else {"model": data}
+
+
+def last_checkpoint(folder: StrPath) -> str:
+    """The path of a run's latest checkpoint, or "" if it has none."""
+    marker = Path(folder, "last_checkpoint")
+    return str(marker.with_name(marker.read_text().strip())) if marker.exists() else ""
+
+
+class Checkpointer(DetectionCheckpointer):
+    """Saves `description`, from `describe_model`, in every checkpoint under the key "wsod"."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        folder: str,
+        description: dict[str, Any],
+        **checkpointables: Any,
+    ) -> None:
+        super().__init__(model, folder, **checkpointables)
+        self.description = description
+
+    def save(self, name: str, **extra: Any) -> None:
+        if not self.save_to_disk:
+            return
+        states = {key: item.state_dict() for key, item in self.checkpointables.items()}
+        target = Path(self.save_dir, f"{name}.pth")
+        self.logger.info(f"Saving checkpoint to {target}")
+        with atomic_path(target) as path, path.open("wb") as file:
+            model = self.model.state_dict()
+            torch.save({"model": model, "wsod": self.description, **states, **extra}, file)
+        with atomic_path(target.with_name("last_checkpoint")) as path:
+            path.write_text(target.name)
+
+    def load(self, path: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        if path and not Path(PathManager.get_local_path(path)).is_file():
+            raise InputError(f"{path}: no such checkpoint")
+        return super().load(path, *args, **kwargs)
+
+    def _load_file(self, filename: str) -> dict[str, Any]:
+        return read_checkpoint(filename)
+
+    def _load_model(self, checkpoint: dict[str, Any]) -> Any:
+        incompatible = super()._load_model(checkpoint)
+        # Given a checkpoint, the backbone is built without its pretrained weights.
+        unset = [*incompatible.missing_keys, *(key for key, *_ in incompatible.incorrect_shapes)]
+        if unset := [key for key in unset if key.startswith("backbone.")]:
+            raise InputError(
+                f"the checkpoint does not fit this config's backbone, as in {unset[0]}"
+            )
+        return incompatible

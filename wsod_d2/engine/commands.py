@@ -1,0 +1,99 @@
+"""The work behind `wsod train` and `wsod predict`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from detectron2.structures import Instances
+
+from wsod_d2.config import load_config
+from wsod_d2.data.images import IMAGE_SUFFIXES, list_images
+from wsod_d2.data.records import Record
+from wsod_d2.data.tag_table import TAG_TABLE_DATASET
+from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT
+from wsod_d2.engine.detector import Detector
+from wsod_d2.engine.parallel import map_images
+from wsod_d2.engine.run import Run
+from wsod_d2.errors import InputError
+from wsod_d2.export.coco import write_coco
+from wsod_d2.files import StrPath, atomic_path
+
+LABELS = "labels.json"
+_FURTHER_LABEL_SCORE = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+def select_labels(output: dict[str, Instances], tags: list[int]) -> Instances:
+    """For each tag, its best box and any other confident one. Other classes get none."""
+    found, best = output["instances"].to("cpu"), output["best_per_class"].to("cpu")
+    confident = found[found.scores >= _FURTHER_LABEL_SCORE]
+    lacking = best[~torch.isin(best.pred_classes, confident.pred_classes)]
+    both = Instances.cat([confident, lacking])
+    return both[torch.isin(both.pred_classes, torch.tensor(tags, dtype=torch.long))]
+
+
+def train(
+    images: StrPath,
+    tags: StrPath,
+    output: StrPath,
+    config: StrPath = "voc2007/fast",
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> None:
+    """Train on the `images` that the table `tags` lists, and write the run folder `output`."""
+    folder = Path(output)
+    for name in (FINAL_CHECKPOINT, LABELS):
+        if (folder / name).exists() and not overwrite:
+            raise InputError(
+                f"{folder / name}: exists; choose another --output, or add --overwrite"
+            )
+    cfg = load_config(config, overrides)
+    cfg.OUTPUT_DIR = str(folder)
+    cfg.DATASETS.update(
+        TRAIN=(TAG_TABLE_DATASET,),
+        TEST=(),
+        CORLOC=(),
+        PROPOSAL_FILES_TRAIN=(),
+        PROPOSAL_FILES_TEST=(),
+    )
+    cfg.DATASETS.TAG_TABLE.update(
+        FILE=str(Path(tags).absolute()), IMAGES=str(Path(images).absolute())
+    )
+    run = Run(cfg)
+    folder.mkdir(parents=True, exist_ok=True)  # fail now, not after the long work
+    run.train(progress_bar=True)
+    with atomic_path(folder / "config.yaml") as path:
+        path.write_text(run.cfg.dump())
+
+    records = run.data.train
+    mapper = run.pipeline.for_inference(records)
+    run.model.eval()
+
+    def label(record: Record) -> tuple[str, Instances]:
+        return record["image_id"], select_labels(run.model([mapper(record)])[0], record["tags"])
+
+    write_coco(folder / LABELS, dict(map_images(label, records, "labels")), run.data.class_names)
+    logger.info(f"Wrote {FINAL_CHECKPOINT}, config.yaml and {LABELS} to {folder}")
+
+
+def predict(run: StrPath, images: StrPath, output: StrPath, threshold: float = 0) -> None:
+    """Detect in a folder of `images`, or in one, and write a COCO-format file."""
+    source = Path(images)
+    folder, names = (
+        (source.parent, [source.name]) if source.is_file() else (source, list_images(source))
+    )
+    if not names:
+        raise InputError(f"{images}: holds no images ({' '.join(IMAGE_SUFFIXES)})")
+    if Path(output).is_dir():
+        raise InputError(f"{output}: is a folder; --output takes a file name, such as out.json")
+    detector = Detector.load(run)
+
+    def detect(name: str) -> tuple[str, Instances]:
+        found = detector(folder / name)
+        return name, found[found.scores >= threshold]
+
+    found = dict(map_images(detect, names, "detections"))
+    write_coco(output, found, detector.class_names)
+    logger.info(f"Wrote {sum(map(len, found.values()))} boxes in {len(found)} images to {output}")

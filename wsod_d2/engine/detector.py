@@ -1,0 +1,73 @@
+"""A trained detector, from its checkpoint alone."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+from detectron2.config import CfgNode
+from detectron2.modeling import build_model
+from detectron2.structures import Instances
+from PIL import Image, ImageOps
+
+from wsod_d2.config import default_config
+from wsod_d2.data.images import from_bgr, read_image, to_tensor
+from wsod_d2.data.mapper import resize_for_test
+from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT, read_checkpoint
+from wsod_d2.errors import InputError
+from wsod_d2.files import StrPath
+
+
+class Detector:
+    """Finds objects in images.
+
+    Example:
+        >>> detector = Detector.load("runs/birds")
+        >>> found = detector("photo.jpg")
+        >>> [detector.class_names[i] for i in found.pred_classes[found.scores > 0.5]]
+    """
+
+    def __init__(self, cfg: CfgNode, model: torch.nn.Module, class_names: list[str]) -> None:
+        self.cfg = cfg
+        self.model = model.eval()
+        self.class_names = class_names
+
+    @classmethod
+    def load(cls, run: StrPath, device: str | None = None) -> "Detector":
+        """Open a run folder or a checkpoint file, by default on the GPU if there is one."""
+        path = Path(run, FINAL_CHECKPOINT) if Path(run).is_dir() else Path(run)
+        if not path.is_file():
+            raise InputError(f"{path}: not found; give the folder or checkpoint of a finished run")
+        checkpoint = read_checkpoint(path)
+        if "wsod" not in checkpoint:
+            raise InputError(f"{path}: not a checkpoint of wsod_d2")
+        cfg = default_config()
+        # Keys differ between versions of Detectron2, and the checkpoint may be from another.
+        cfg.set_new_allowed(True)
+        cfg.merge_from_other_cfg(CfgNode(yaml.safe_load(checkpoint["wsod"]["config"])))
+        cfg.MODEL.WEIGHTS = str(path)
+        cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
+        model = build_model(cfg)
+        model.load_state_dict(checkpoint["model"])
+        return cls(cfg, model, checkpoint["wsod"]["class_names"])
+
+    @torch.no_grad()
+    def __call__(self, image: StrPath | Image.Image | np.ndarray) -> Instances:
+        """Detect in a file, a PIL image, or an (H, W, 3) uint8 BGR array as OpenCV reads it.
+
+        Returns:
+            `pred_boxes` (XYXY pixels of the upright image), `scores` and `pred_classes`, best first.
+        """
+        if isinstance(image, Image.Image):
+            image = np.array(ImageOps.exif_transpose(image).convert("RGB"))[:, :, ::-1]
+        if not isinstance(image, np.ndarray):
+            image = read_image(image)
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise InputError(
+                f"expected an (H, W, 3) uint8 BGR array, not {image.shape} {image.dtype}"
+            )
+        pixels = to_tensor(resize_for_test(from_bgr(image, self.cfg.INPUT.FORMAT), self.cfg))
+        [output] = self.model(
+            [{"image": pixels, "height": image.shape[0], "width": image.shape[1]}]
+        )
+        return output["instances"].to("cpu")

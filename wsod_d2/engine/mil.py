@@ -1,0 +1,150 @@
+"""Alternating multiple-instance learning with SVMs (Shi and Ferrari, Algorithm 1)."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.engine import TrainerBase
+from detectron2.structures import Boxes, Instances
+from detectron2.utils import comm
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from torch import Tensor
+
+from wsod_d2.data.records import Record
+from wsod_d2.engine.loop import TrainingData
+from wsod_d2.engine.parallel import progress
+from wsod_d2.errors import InputError
+from wsod_d2.labeling import best_proposals, size_prior
+from wsod_d2.modeling import SVMROIHeads, WeaklySupervisedRCNN
+from wsod_d2.modeling.roi_heads.losses import multi_hot
+from wsod_d2.size.curriculum import curriculum_batches
+
+_WHOLE_IMAGE = -1  # its index, after an image's proposals
+
+
+class _Negative(NamedTuple):
+    margin: float
+    image: int
+    proposal: int
+    description: Tensor
+
+
+def platt_scaling(margins: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
+    """Slope and intercept of Platt's sigmoid, fitted to his smoothed targets."""
+    targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
+    # A soft target is the same sample twice, weighted as a positive and as a negative.
+    labels, weights = np.repeat([1, 0], len(margins)), np.concatenate([targets, 1 - targets])
+    model = LogisticRegression(C=1e9, tol=1e-8).fit(np.tile(margins, 2)[:, None], labels, weights)
+    return float(model.coef_[0, 0]), float(model.intercept_[0])
+
+
+class MILTrainer(TrainerBase):
+    """Iteration 0 trains on whole images. Each later one re-localises, mines and retrains.
+
+    An iteration is one pass over the images for all classes. It keeps only the chosen positives and
+    at most twice `MIL.MAX_NEGATIVES` negatives a class, never every proposal's description.
+    """
+
+    def __init__(self, cfg: CfgNode, model: WeaklySupervisedRCNN, data: TrainingData) -> None:
+        super().__init__()
+        if comm.get_world_size() > 1:
+            raise InputError("SVMROIHeads trains in one process; leave out --num-gpus")
+        assert isinstance(model.roi_heads, SVMROIHeads)
+        self.cfg = cfg
+        self.model = model.eval()
+        self.heads = model.roi_heads
+        self.data = data
+        self.held: list[list[int]] = []  # the negatives in use, as image, class and proposal
+
+    def prepare(self, start_iter: int) -> None:
+        self.records, self.mapper = self.data()
+        tags = [torch.tensor(record["tags"], dtype=torch.long) for record in self.records]
+        self.present = multi_hot(tags, self.heads.num_classes) > 0
+        if self.cfg.MODEL.SIZE.ORDER:
+            ease = torch.stack([self._inputs(index)["sizes"] for index in range(len(self.records))])
+        else:
+            generator = torch.Generator().manual_seed(self.cfg.SEED)
+            ease = torch.rand(self.present.shape, generator=generator)
+        self.batch = curriculum_batches(ease, self.present, self.cfg.MODEL.MIL.BATCHES)
+
+    def _inputs(self, index: int) -> Record:
+        # The same augmentation in every pass, so that held negatives stay what they were.
+        return self.mapper(self.records[index], np.random.default_rng([self.cfg.SEED, index]))
+
+    @torch.no_grad()
+    def run_step(self) -> None:
+        settings = self.cfg.MODEL.MIL
+        active = self.batch <= max(self.iter - 1, 0) // settings.ROUNDS
+        held = defaultdict(set)
+        for image, category, proposal in self.held:
+            held[image, category].add(proposal)
+        positives: list[list[Tensor]] = [[] for _ in range(self.heads.num_classes)]
+        negatives: list[list[_Negative]] = [[] for _ in range(self.heads.num_classes)]
+
+        for image in progress(range(len(self.records)), f"MIL round {self.iter}", unit="image"):
+            descriptions, margins, best, hardest = self._examine(self._inputs(image))
+            for category in active[image].nonzero()[:, 0].tolist():
+                positives[category].append(descriptions[best[category]].clone())
+            for category in (~self.present[image]).nonzero()[:, 0].tolist():
+                pool = negatives[category]
+                for proposal in sorted(held[image, category] | {hardest[category]}):
+                    margin = float(margins[proposal, category])
+                    pool.append(_Negative(margin, image, proposal, descriptions[proposal].clone()))
+                if len(pool) >= 2 * settings.MAX_NEGATIVES:
+                    self._keep_hardest(pool)
+
+        self.held = []
+        for category, (found, pool) in enumerate(zip(positives, negatives, strict=True)):
+            self._keep_hardest(pool)
+            self.held += [[negative.image, category, negative.proposal] for negative in pool]
+            if found and pool:
+                self._fit(category, found, [negative.description for negative in pool])
+        self.storage.put_scalars(
+            positives=sum(map(len, positives)), negatives=len(self.held), smoothing_hint=False
+        )
+
+    def _keep_hardest(self, pool: list[_Negative]) -> None:
+        pool.sort(key=lambda negative: -negative.margin)
+        del pool[self.cfg.MODEL.MIL.MAX_NEGATIVES :]
+
+    def _examine(self, inputs: Record) -> tuple[Tensor, Tensor, list[int], list[int]]:
+        """Descriptions and margins of an image's regions, and each class's best and hardest one."""
+        features, proposals = self.model.regions(inputs)
+        height, width = proposals.image_size
+        boxes = proposals.proposal_boxes.tensor[: None if self.iter else 0]
+        regions = Boxes(torch.cat([boxes, boxes.new_tensor([[0, 0, width, height]])]))
+        descriptions = self.heads.describe(
+            features, Instances((height, width), proposal_boxes=regions)
+        )
+        margins = self.heads.margins(descriptions)
+        best = hardest = [_WHOLE_IMAGE] * self.heads.num_classes
+        if len(boxes):
+            scores = self.heads.probabilities(margins[:_WHOLE_IMAGE], proposals)[None]
+            prior, size = torch.ones_like(scores), self.cfg.MODEL.SIZE
+            if size.WEIGHT:
+                sizes = (proposals.proposal_boxes.area() / (height * width)) ** (1 / size.ROOT)
+                estimates, errors = (inputs[k].to(sizes)[None] for k in ("sizes", "size_errors"))
+                prior = size_prior(sizes[None], estimates, errors, size.STEEPNESS)
+            best = best_proposals(scores, prior)[0].tolist()
+            hardest = margins[:_WHOLE_IMAGE].argmax(0).tolist()
+        return descriptions.cpu(), margins.cpu(), best, hardest
+
+    def _fit(self, category: int, positives: list[Tensor], negatives: list[Tensor]) -> None:
+        samples = torch.stack(positives + negatives).numpy()
+        labels = np.arange(len(samples)) < len(positives)
+        svm = LinearSVC(C=self.cfg.MODEL.MIL.SVM_C, class_weight="balanced", random_state=0)
+        svm.fit(samples, labels)
+        self.heads.weight[category] = torch.from_numpy(svm.coef_[0])
+        self.heads.bias[category] = float(svm.intercept_[0])
+        platt = platt_scaling(svm.decision_function(samples), labels)
+        self.heads.platt[:, category] = torch.tensor(platt)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "negatives": torch.tensor(self.held)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.held = state_dict["negatives"].tolist()

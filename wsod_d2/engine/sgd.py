@@ -1,0 +1,65 @@
+"""Training by gradient descent."""
+
+from collections.abc import Iterator
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.engine import SimpleTrainer, hooks
+from detectron2.engine.defaults import create_ddp_model
+from detectron2.solver import build_lr_scheduler, get_default_optimizer_params
+from detectron2.solver.build import maybe_add_gradient_clipping
+from torch import nn
+
+from wsod_d2.data.loader import train_batches
+from wsod_d2.data.records import Record
+from wsod_d2.engine.loop import TrainingData
+from wsod_d2.errors import InputError
+
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    solver = cfg.SOLVER
+    names = {parameter: name for name, parameter in model.named_parameters()}
+    groups = []
+    for group in get_default_optimizer_params(
+        model,
+        base_lr=solver.BASE_LR,
+        weight_decay_norm=solver.WEIGHT_DECAY_NORM,
+        bias_lr_factor=solver.BIAS_LR_FACTOR,
+        weight_decay_bias=solver.WEIGHT_DECAY_BIAS,
+    ):
+        for refines, factor in ((False, 1), (True, solver.REFINEMENT_LR_FACTOR)):
+            if chosen := [p for p in group["params"] if (".classifiers." in names[p]) == refines]:
+                groups.append({**group, "params": chosen, "lr": group["lr"] * factor})
+    kinds = {
+        "SGD": (torch.optim.SGD, {"momentum": solver.MOMENTUM, "nesterov": solver.NESTEROV}),
+        "AdamW": (torch.optim.AdamW, {"fused": True}),
+    }
+    if solver.OPTIMIZER not in kinds:
+        raise InputError(f"SOLVER.OPTIMIZER must be SGD or AdamW, not '{solver.OPTIMIZER}'")
+    kind, options = kinds[solver.OPTIMIZER]
+    optimizer = maybe_add_gradient_clipping(cfg, kind)
+    return optimizer(groups, lr=solver.BASE_LR, weight_decay=solver.WEIGHT_DECAY, **options)
+
+
+class SGDTrainer(SimpleTrainer):
+    def __init__(self, cfg: CfgNode, model: nn.Module, data: TrainingData) -> None:
+        self.cfg = cfg
+        self.data = data
+        optimizer = build_optimizer(cfg, model)
+        super().__init__(
+            create_ddp_model(model, broadcast_buffers=False), self._batches(), optimizer
+        )
+        self.register_hooks([hooks.LRScheduler(optimizer, build_lr_scheduler(cfg, optimizer))])
+
+    def prepare(self, start_iter: int) -> None:
+        self._stream = train_batches(
+            *self.data(),
+            batch_size=self.cfg.SOLVER.IMS_PER_BATCH,
+            seed=self.cfg.SEED,
+            start_iter=start_iter,
+            workers=self.cfg.DATALOADER.NUM_WORKERS,
+        )
+
+    def _batches(self) -> Iterator[list[Record]]:
+        # A generator, because SimpleTrainer wants its loader before `prepare` can have run.
+        yield from self._stream

@@ -1,0 +1,1 @@
+"""What a config needs before training, computed once and cached."""

@@ -1,0 +1,86 @@
+"""The stage interface: a key, a computation for each image, and a store to load results from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from torch import Tensor
+
+from wsod_d2.data.cache import Store, cache_root, settings_key
+from wsod_d2.data.images import read_image, to_tensor
+from wsod_d2.data.mapper import resize_for_test
+from wsod_d2.data.records import Record
+from wsod_d2.engine.parallel import map_images
+from wsod_d2.modeling import WeaklySupervisedRCNN
+
+
+class Sample:
+    """One image as the stages of a pass see it. What they share is computed once, when asked for."""
+
+    def __init__(self, record: Record, cfg: CfgNode, model: WeaklySupervisedRCNN) -> None:
+        self.record = record
+        self.cfg = cfg
+        self.model = model
+
+    @cached_property
+    def image(self) -> Tensor:
+        return to_tensor(read_image(self.record["file_name"], self.cfg.INPUT.FORMAT))
+
+    @cached_property
+    def resized(self) -> Tensor:
+        return to_tensor(resize_for_test(self.image.permute(1, 2, 0).numpy(), self.cfg))
+
+    @cached_property
+    def maps(self) -> dict[str, Tensor]:
+        return self.model.extract(self.resized)
+
+
+class Stage(ABC):
+    """Results are stored by the `settings` that affect them and by each record's `fields`."""
+
+    name: str
+    fields: tuple[str, ...] = ("digest",)
+
+    def __init__(self, cfg: CfgNode, *settings: Any) -> None:
+        self.cfg = cfg
+        self.key = settings_key(*settings)
+        self.store = Store(cache_root(cfg.CACHE.DIR) / f"{self.name}-{self.key}", self.fields)
+
+    def fit(self) -> None:  # noqa: B027
+        """Learn whatever `compute` needs. Called only if some result is missing."""
+
+    @abstractmethod
+    def compute(self, sample: Sample) -> dict[str, Tensor]:
+        """One image's results, under the names that `WSODDatasetMapper` reads."""
+
+
+def data_key(records: Sequence[Record]) -> str:
+    """A key for everything about a data set that a fitted stage can depend on."""
+    fields = ("digest", "tags", "proposal_digest", "areas")
+    return settings_key([[record.get(field) for field in fields] for record in records])
+
+
+def run_stages(stages: Sequence[Stage], records: list[Record], model: WeaklySupervisedRCNN) -> None:
+    """Compute what is missing in one pass over the images, shared out among a machine's processes."""
+    share = records[comm.get_local_rank() :: comm.get_local_size()]
+    missing = [[stage for stage in stages if record not in stage.store] for record in share]
+    # Fitting may need every process, so all must agree on it.
+    names = set().union(*comm.all_gather({stage.name for row in missing for stage in row}))
+    needed = [stage for stage in stages if stage.name in names]
+    for stage in needed:
+        with torch.random.fork_rng(devices=[]):
+            stage.fit()
+
+    def compute(job: tuple[Record, list[Stage]]) -> None:
+        record, lacking = job
+        sample = Sample(record, lacking[0].cfg, model)
+        for stage in lacking:
+            stage.store.save(record, stage.compute(sample))
+
+    if jobs := [job for job in zip(share, missing, strict=True) if job[1]]:
+        map_images(compute, jobs, " and ".join(stage.name for stage in needed))
+    comm.synchronize()

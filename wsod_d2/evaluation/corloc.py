@@ -1,0 +1,50 @@
+"""Correct localisation: how often the top box of a class that is present hits one of its objects."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.structures import Boxes, BoxMode, pairwise_iou
+from detectron2.utils import comm
+
+
+class CorLocEvaluator(DatasetEvaluator):
+    """CorLoc at IoU >= 0.5 in percent, by class and as the mean over the classes that occur.
+
+    As in OICR's code, `difficult` objects count, both as hits and in the denominator. The top box
+    comes from the output's `best_per_class`, or from `instances` for any other detector.
+    """
+
+    def __init__(self, dataset_name: str) -> None:
+        self._objects = {r["image_id"]: r["annotations"] for r in DatasetCatalog.get(dataset_name)}
+        self._class_names = MetadataCatalog.get(dataset_name).thing_classes
+        self.reset()
+
+    def reset(self) -> None:
+        self._trials: list[tuple[int, bool]] = []
+
+    def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
+        for record, output in zip(inputs, outputs, strict=True):
+            found = output.get("best_per_class", output["instances"]).to("cpu")
+            truth = defaultdict(list)
+            for item in self._objects[record["image_id"]]:
+                box = BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYXY_ABS)
+                truth[item["category_id"]].append(box)
+            for category, boxes in truth.items():
+                candidates = found[found.pred_classes == category]
+                top = candidates.pred_boxes[candidates.scores.argsort(descending=True)[:1]]
+                overlaps = pairwise_iou(top, Boxes(torch.tensor(boxes)))
+                self._trials.append((category, bool((overlaps >= 0.5).any())))
+
+    def evaluate(self) -> dict[str, dict[str, float]] | None:
+        gathered = comm.gather(self._trials)
+        if not comm.is_main_process():
+            return None
+        hits = defaultdict(list)
+        for category, hit in sorted(trial for trials in gathered for trial in trials):
+            hits[f"CorLoc-{self._class_names[category]}"].append(hit)
+        by_class = {name: 100 * float(np.mean(values)) for name, values in hits.items()}
+        return {"corloc": {"CorLoc": float(np.mean(list(by_class.values()))), **by_class}}

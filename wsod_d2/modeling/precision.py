@@ -1,0 +1,31 @@
+"""The number format of matrix products."""
+
+from functools import cache
+
+import torch
+from detectron2.config import CfgNode
+from llvmlite.binding import get_host_cpu_features
+
+from wsod_d2.errors import InputError
+
+
+@cache
+def _has_bfloat16(device_type: str) -> bool:
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Emulated bfloat16 is several times slower than float32.
+    features = get_host_cpu_features()
+    return device_type == "cpu" and bool(features.get("avx512bf16") or features.get("amx-bf16"))
+
+
+def compute_dtype(cfg: CfgNode) -> torch.dtype:
+    precision = cfg.MODEL.PRECISION
+    if precision == "auto":
+        precision = "bf16" if _has_bfloat16(torch.device(cfg.MODEL.DEVICE).type) else "fp32"
+    if precision not in ("bf16", "fp32"):
+        raise InputError(f"MODEL.PRECISION must be auto, bf16 or fp32, not '{precision}'")
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
