@@ -13,7 +13,7 @@ dependencies:
   - safetensors
   - scikit-learn
   - scipy
-  - timm >=1.0.15
+  - timm >=1.0.27
   - tqdm
   # development
   - hypothesis

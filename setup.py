@@ -29,7 +29,7 @@ setup(
         "safetensors",
         "scikit-learn",
         "scipy",
-        "timm>=1.0.15",
+        "timm>=1.0.27",
         "torch>=2.6",
         "tqdm",
     ],

@@ -1,5 +1,6 @@
 """Finding and decoding images."""
 
+import glob
 from pathlib import Path
 
 import cv2
@@ -14,11 +15,11 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 def list_images(folder: StrPath) -> list[str]:
     """List the images at any depth as sorted relative paths, without hidden files and folders."""
-    folder = Path(folder)
-    if not folder.is_dir():
+    if not Path(folder).is_dir():
         raise InputError(f"{folder}: no such folder")
-    paths = (p.relative_to(folder) for p in folder.rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(p.as_posix() for p in paths if not any(part[0] == "." for part in p.parts))
+    # Unlike Path.rglob, this follows linked folders and skips hidden ones.
+    paths = map(Path, glob.iglob("**/*", root_dir=folder, recursive=True))
+    return sorted(path.as_posix() for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
 
 
 def read_image(path: StrPath, channel_order: str = "BGR") -> np.ndarray:
@@ -39,4 +40,4 @@ def from_bgr(image: np.ndarray, channel_order: str) -> np.ndarray:
 
 def to_tensor(image: np.ndarray) -> torch.Tensor:
     """View an (H, W, 3) array as a (3, H, W) tensor."""
-    return torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1)
+    return torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1)

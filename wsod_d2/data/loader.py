@@ -1,4 +1,4 @@
-"""Batches that depend only on the seed and the iteration, so a resumed run equals an unbroken one."""
+"""Batches that depend only on the seed and the iteration, so that resuming changes nothing."""
 
 from collections.abc import Iterator
 from functools import lru_cache

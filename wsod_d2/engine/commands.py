@@ -62,10 +62,11 @@ def train(
         FILE=str(Path(tags).absolute()), IMAGES=str(Path(images).absolute())
     )
     run = Run(cfg)
-    folder.mkdir(parents=True, exist_ok=True)  # fail now, not after the long work
-    run.train(progress_bar=True)
+    for name in (FINAL_CHECKPOINT, LABELS, "metrics.json"):
+        (folder / name).unlink(missing_ok=True)  # so that two runs' results never mix
     with atomic_path(folder / "config.yaml") as path:
         path.write_text(run.cfg.dump())
+    run.train(progress_bar=True)
 
     records = run.data.train
     mapper = run.pipeline.for_inference(records)

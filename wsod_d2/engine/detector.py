@@ -56,7 +56,7 @@ class Detector:
         """Detect in a file, a PIL image, or an (H, W, 3) uint8 BGR array as OpenCV reads it.
 
         Returns:
-            `pred_boxes` (XYXY pixels of the upright image), `scores` and `pred_classes`, best first.
+            `pred_boxes` (XYXY in the upright image), `scores` and `pred_classes`, best first.
         """
         if isinstance(image, Image.Image):
             image = np.array(ImageOps.exif_transpose(image).convert("RGB"))[:, :, ::-1]

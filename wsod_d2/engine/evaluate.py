@@ -46,7 +46,7 @@ def _report(cfg: CfgNode, results: dict[str, Any]) -> None:
     for name, result in results.items():
         if box := result.get("bbox"):
             logger.info(
-                f"{name}: mAP {box['AP50']:.1f}. That is the evaluator's AP50, which papers report; "
+                f"{name}: mAP {box['AP50']:.1f}. Papers' mAP is the evaluator's AP50; "
                 f"its AP, {box['AP']:.1f}, is the mean over IoU 0.5 to 0.95."
             )
         if "corloc" in result:

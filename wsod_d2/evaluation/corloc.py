@@ -1,4 +1,4 @@
-"""Correct localisation: how often the top box of a class that is present hits one of its objects."""
+"""CorLoc: how often the top box of a class that is present hits one of its objects."""
 
 from collections import defaultdict
 from typing import Any

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
-_AFFINITY_TEMPERATURE = 0.1
+_AFFINITY_TEMPERATURE, _SMOOTHING_STEPS = 0.1, 3
 _BACKGROUND_QUANTILE = 0.1
 _UPSAMPLING = 2
 
@@ -33,7 +33,10 @@ def class_maps(features: Tensor, logits: Tensor) -> Tensor:
     """
     unit = F.normalize(features.float()).to(features.dtype)
     affinity = (unit @ unit.T / _AFFINITY_TEMPERATURE).softmax(1)
-    smooth = (affinity @ logits.to(features.dtype)).float()
+    smooth = logits.to(features.dtype)
+    for _ in range(_SMOOTHING_STEPS):
+        smooth = affinity @ smooth
+    smooth = smooth.float()
     floor = smooth.quantile(_BACKGROUND_QUANTILE, 0)
     maps = ((smooth - floor) / (smooth.amax(0) - floor).clamp(min=1e-6)).clamp(min=0)
     return maps * (maps == maps.amax(1, keepdim=True))

@@ -7,6 +7,7 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, ROI_BOX_HEAD_REGISTRY, Backbone
+from timm.layers import Attention
 from timm.models import VGG, VisionTransformer
 from torch import Tensor, nn
 
@@ -31,8 +32,21 @@ def _create(cfg: CfgNode, kind: type[nn.Module], **options: Any) -> Any:
     return model
 
 
+class _HeadByHeadAttention(Attention):
+    """On a CPU, PyTorch's fused attention is no faster in bfloat16, but plain products are. Taking
+    one head at a time keeps their results in the cache."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if not x.is_cpu or x.dtype != torch.bfloat16:
+            return super().forward(x, *args, **kwargs)
+        q, k, v = self.qkv(x).unflatten(2, (3, self.num_heads, -1)).permute(2, 3, 0, 1, 4)
+        q, k = self.q_norm(q) * self.scale, self.k_norm(k)
+        heads = [(q[i] @ k[i].mT).softmax(2) @ v[i] for i in range(self.num_heads)]
+        return self.proj(self.norm(torch.cat(heads, 2)))
+
+
 class TimmBackbone(Backbone):
-    def __init__(self, pretrained_cfg: dict[str, Any]) -> None:
+    def __init__(self, pretrained_cfg: Any) -> None:
         super().__init__()
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(pretrained_cfg[name]).view(3, 1, 1), False)
@@ -71,13 +85,10 @@ class FrozenViT(TimmBackbone):
         return rows * self.patch_size, columns * self.patch_size
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        blocks = self.model.blocks
-        for block in blocks:
-            # On a CPU, PyTorch's fused attention is no faster in bfloat16; plain products are.
-            block.attn.fused_attn = images.is_cuda or self.dtype == torch.float32
-        maps = self.model.forward_intermediates(
+        depth = len(self.model.blocks)
+        maps: Any = self.model.forward_intermediates(
             self.normalize(images).to(self.dtype),
-            indices=[len(blocks) * 3 // 4 - 1, len(blocks) - 1],
+            indices=[depth * 3 // 4 - 1, depth - 1],
             norm=True,
             intermediates_only=True,
         )
@@ -115,7 +126,7 @@ class DilatedVGG(TimmBackbone):
 
 @BACKBONE_REGISTRY.register()
 def build_timm_vit_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenViT:
-    model = _create(cfg, VisionTransformer, dynamic_img_size=True)
+    model = _create(cfg, VisionTransformer, dynamic_img_size=True, attn_layer=_HeadByHeadAttention)
     return FrozenViT(model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg))
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 # How the cost of joining two regions grows with their size: cost = distance * size ** exponent.
-# 1 is Ward's linkage, which grows regions evenly; 0 lets one region swallow an object patch by patch.
+# 1 is Ward's linkage, which grows regions evenly; 0 lets one region grow patch by patch.
 SIZE_EXPONENTS = (0.0, 0.25, 0.5, 1.0)
 
 
@@ -30,8 +30,7 @@ def grow_tree(features: np.ndarray, exponent: float) -> tuple[np.ndarray, np.nda
 
     Returns:
         For the H * W patches and then each merge in order: (N, 4) boxes in patches, and (N,)
-        stability in [0, 1], the share of the way from the region's birth to its being merged
-        in which it lived unchanged, measured in merge cost.
+        stability in [0, 1], which is 1 - (cost of forming the region) / (cost of merging it away).
     """
     height, width, depth = features.shape
     leaves = height * width
@@ -105,7 +104,7 @@ def feature_tree(maps: list[Tensor], image_size: tuple[int, int]) -> tuple[Tenso
 
     Returns:
         (R, 4) XYXY boxes in pixels, and their (R,) objectness in (0, 1], best first. Objectness is
-        the mean over the trees of the box's best stability.
+        the mean over the trees of the box's best stability, times the root of its area share.
     """
     height, width = maps[0].shape[1:]
     grids = [F.normalize(m.float(), dim=0).permute(1, 2, 0).contiguous().cpu() for m in maps]
@@ -118,8 +117,10 @@ def feature_tree(maps: list[Tensor], image_size: tuple[int, int]) -> tuple[Tenso
     best = np.zeros((len(trees), len(distinct)), np.float32)
     for row, columns, (_, stability) in zip(best, index.reshape(codes.shape), trees, strict=True):
         np.maximum.at(row, columns, stability[start:])
-    objectness = best.mean(0).clip(min=1e-4)
+    boxes = np.stack(np.unravel_index(distinct, corners), 1)
+    # Among the many tiny regions, some are stable by chance.
+    size = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) / (height * width), dtype=np.float32)
+    objectness = (best.mean(0) * size).clip(min=1e-4)
     order = np.argsort(-objectness, kind="stable")
-    boxes = torch.from_numpy(np.stack(np.unravel_index(distinct[order], corners), 1))
     scale = torch.tensor([image_size[1] / width, image_size[0] / height] * 2)
-    return boxes * scale, torch.from_numpy(objectness[order])
+    return torch.from_numpy(boxes[order]) * scale, torch.from_numpy(objectness[order])

@@ -19,7 +19,7 @@ from wsod_d2.modeling import WeaklySupervisedRCNN
 
 
 class Sample:
-    """One image as the stages of a pass see it. What they share is computed once, when asked for."""
+    """One image as the stages of a pass see it. What they share is computed once, on demand."""
 
     def __init__(self, record: Record, cfg: CfgNode, model: WeaklySupervisedRCNN) -> None:
         self.record = record
@@ -65,7 +65,7 @@ def data_key(records: Sequence[Record]) -> str:
 
 
 def run_stages(stages: Sequence[Stage], records: list[Record], model: WeaklySupervisedRCNN) -> None:
-    """Compute what is missing in one pass over the images, shared out among a machine's processes."""
+    """Compute what is missing in one pass over the images, shared among a machine's processes."""
     share = records[comm.get_local_rank() :: comm.get_local_size()]
     missing = [[stage for stage in stages if record not in stage.store] for record in share]
     # Fitting may need every process, so all must agree on it.

@@ -17,7 +17,7 @@ from wsod_d2.modeling.roi_heads.losses import multi_hot
 
 @META_ARCH_REGISTRY.register()
 class ContextClassifier(BackboneModel):
-    """Predicts an image's tags from what lies outside a box. It fails if the box hides the object."""
+    """Predicts the tags from what lies outside a box, and so fails if the box hides the object."""
 
     @configurable
     def __init__(self, *, num_classes: int, **base: Any) -> None:

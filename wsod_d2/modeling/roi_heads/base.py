@@ -52,7 +52,7 @@ class RegionEncoder(nn.Module):
     def forward(
         self, features: Sequence[Tensor], boxes: Sequence[Tensor], sizes: Sequence[tuple[int, int]]
     ) -> Tensor:
-        """Describe every image's (R, 4) boxes, in pixels of its size, as one (sum R, dim) tensor."""
+        """Describe every image's (R, 4) boxes, in pixels of its size, as a (sum R, dim) tensor."""
         pooled = torch.cat(
             [self._pool(*image) for image in zip(features, boxes, sizes, strict=True)]
         )

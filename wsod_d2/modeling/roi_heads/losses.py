@@ -14,8 +14,9 @@ def multi_hot(tags: Sequence[Tensor], num_classes: int) -> Tensor:
     return torch.stack([t.new_zeros(num_classes).index_fill(0, t, 1) for t in tags]).float()
 
 
-def wsddn_scores(class_logits: Tensor, region_logits: Tensor, valid: Tensor) -> Tensor:
-    """WSDDN's (B, R, C) scores: a softmax over classes times a softmax over proposals."""
+def wsddn_scores(logits: Tensor, valid: Tensor) -> Tensor:
+    """From (B, R, 2 * C) logits, a softmax over classes times a softmax over proposals."""
+    class_logits, region_logits = logits.chunk(2, 2)
     valid = valid[:, :, None]
     regions = region_logits.masked_fill(~valid, torch.finfo(region_logits.dtype).min).softmax(1)
     return class_logits.softmax(2) * regions * valid

@@ -44,7 +44,7 @@ def _linear(inputs: int, outputs: int, std: float = 0.01) -> nn.Linear:
 
 @ROI_HEADS_REGISTRY.register()
 class RefinementROIHeads(RegionHeads):
-    """A chain of classifiers, each labelled from the best boxes of the one before (Tang et al. 2017).
+    """A chain of classifiers, each labelled from the last one's best boxes (Tang et al. 2017).
 
     Args:
         use_wsddn: whether a WSDDN head seeds the first classifier. If not, the inputs bring seeds.
@@ -135,7 +135,7 @@ class RefinementROIHeads(RegionHeads):
 
         losses, scores = {}, None
         if self.wsddn is not None:
-            scores = L.wsddn_scores(*self.wsddn(descriptions).chunk(2, 2), valid=valid)
+            scores = L.wsddn_scores(self.wsddn(descriptions), valid)
             losses["loss_mil"] = L.mil_loss(scores, present)
         for number, classifier in enumerate(self.classifiers, 1):
             if scores is not None:
@@ -154,7 +154,7 @@ class RefinementROIHeads(RegionHeads):
     def _training_proposals(
         self, boxes: Tensor, valid: Tensor, prior: Tensor | None, seeds: Seeds
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Add the given seeds to the proposals, so that each has a positive, and draw the sample."""
+        """Add the given seeds to the proposals, so that each has a positive, and sample."""
         boxes, valid = torch.cat([boxes, seeds.boxes], 1), torch.cat([valid, seeds.valid], 1)
         if prior is not None:
             prior = nn.functional.pad(prior, (0, 0, 0, seeds.valid.shape[1]), value=1)
@@ -185,4 +185,4 @@ class RefinementROIHeads(RegionHeads):
             return boxes, probs.mean(0)[:, :-1]
         assert self.wsddn is not None
         valid = boxes.new_ones(1, len(boxes), dtype=torch.bool)
-        return boxes, L.wsddn_scores(*self.wsddn(descriptions[None]).chunk(2, 2), valid=valid)[0]
+        return boxes, L.wsddn_scores(self.wsddn(descriptions[None]), valid)[0]

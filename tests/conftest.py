@@ -1,0 +1,90 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from detectron2.data.datasets import register_coco_instances
+from hypothesis import settings
+
+from wsod_d2 import load_config
+from wsod_d2.data.scenes import write_scenes
+from wsod_d2.engine.run import Run
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Each recipe on a small backbone with random weights, so that nothing is downloaded.
+TINY_VIT = "MODEL.TIMM.NAME test_vit MODEL.TIMM.PRETRAINED False MODEL.TIMM.PATCHES 48"
+TINY = {
+    "fast": f"{TINY_VIT} MODEL.CLASS_MAPS.ITERS 10 SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2",
+    "size_mil": f"{TINY_VIT} DATASETS.SIZES scenes_sizes MODEL.MIL.MAX_NEGATIVES 9",
+    "oicr_cap_srn_vgg16": (
+        "MODEL.TIMM.NAME vgg11 MODEL.TIMM.PRETRAINED False MODEL.CAP.ITERS 2 "
+        "MODEL.ROI_BOX_HEAD.NAME FastRCNNConvFCHead MODEL.ROI_BOX_HEAD.NUM_FC 1 "
+        "MODEL.ROI_BOX_HEAD.FC_DIM 16 MODEL.PROPOSAL_GENERATOR.TOPK 20 INPUT.MIN_SIZE_TRAIN 48,64 "
+        "INPUT.MIN_SIZE_TEST 64 SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2 SOLVER.STEPS 4, "
+        "DATALOADER.NUM_WORKERS 0"
+    ),
+}
+
+
+def tiny_config(recipe, output, *overrides):
+    cfg = load_config(f"voc2007/{recipe}", TINY[recipe].split())
+    cfg.DATASETS.update(TRAIN=("scenes_train",), TEST=(), CORLOC=())
+    cfg.OUTPUT_DIR = str(output)
+    cfg.merge_from_list(list(overrides))
+    return cfg
+
+
+def weights(run_folder):
+    return torch.load(Path(run_folder, "model_final.pth"))["model"]
+
+
+def same_weights(first, second):
+    a, b = weights(first), weights(second)
+    return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+
+
+def train_net(*arguments, datasets):
+    return subprocess.run(
+        [sys.executable, ROOT / "tools/train_net.py", *map(str, arguments)],
+        env={**os.environ, "DETECTRON2_DATASETS": str(datasets)},
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WSOD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("scenes")
+    for seed, (split, count) in enumerate({"train": 14, "test": 4, "sizes": 12}.items()):
+        write_scenes(root / split, count, seed, side=96)
+        boxes, images = str(root / split / "boxes.json"), str(root / split / "images")
+        register_coco_instances(f"scenes_{split}", {}, boxes, images)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """Gives a recipe's finished run, with a checkpoint from halfway."""
+    runs = {}
+
+    def get(recipe):
+        if recipe not in runs:
+            folder = tmp_path_factory.mktemp(recipe)
+            runs[recipe] = Run(tiny_config(recipe, folder, "SOLVER.CHECKPOINT_PERIOD", 3))
+            runs[recipe].train()
+        return runs[recipe]
+
+    return get
