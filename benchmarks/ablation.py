@@ -16,7 +16,6 @@ VARIANTS = {
     "no-srn-inside": "MODEL.SRN.INSIDE 0.0",
     "no-absent-loss": "MODEL.REFINEMENT.ABSENT_WEIGHT 0.0",
     "no-regression": "MODEL.REFINEMENT.BOX_REGRESSION False",
-    "threshold-0.7": "MODEL.CLASS_MAPS.THRESHOLD 0.7",
     "three-heads": "MODEL.REFINEMENT.NUM_HEADS 3",
     "three-heads-cap": "MODEL.REFINEMENT.NUM_HEADS 3 MODEL.CAP.ENABLED True MODEL.CAP.ITERS 600",
 }

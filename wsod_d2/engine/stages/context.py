@@ -68,6 +68,12 @@ class ContextStage(Stage):
             data.update(store.load(sample.record))
         # Every stored proposal, in its order: the mapper selects from both together.
         boxes = Boxes(torch.as_tensor(data["proposal_boxes"]))
-        proposals = Instances(sample.image.shape[1:], proposal_boxes=boxes)
-        [probs] = self.classifier([{"image": sample.resized, "proposals": proposals}])
+        if "features" in data:
+            inputs, size = (
+                {"features": data["features"].permute(2, 0, 1)},
+                data["image_size"].tolist(),
+            )
+        else:
+            inputs, size = {"image": sample.resized}, sample.image.shape[1:]
+        [probs] = self.classifier([{**inputs, "proposals": Instances(size, proposal_boxes=boxes)}])
         return {"context_probs": probs.half()}
