@@ -6,7 +6,7 @@ BIN := .conda/bin
 env: .conda/.ready
 
 .conda/.ready: environment.yml setup.py
-	$(PYTHON) -m pip install --quiet --upgrade --target build/bootstrap 'py-rattler>=0.20,<0.31' pyyaml
+	$(PYTHON) -m pip install --quiet --upgrade --target build/bootstrap 'py-rattler==0.30.*' pyyaml
 	PYTHONPATH=build/bootstrap $(PYTHON) tools/create_env.py environment.yml .conda
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

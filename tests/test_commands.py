@@ -87,6 +87,9 @@ def test_a_finished_run_is_replaced_only_on_request(run, data, tmp_path):
     with pytest.raises(SystemExit, match="--overwrite"):
         wsod_train(data, copy, "--set", "SEED", 1)
     assert same_weights(copy, run)
+    with pytest.raises(SystemExit, match="OPTIMIZER"):
+        wsod_train(data, copy, "--set", "SOLVER.OPTIMIZER", "none", "--overwrite")
+    assert same_weights(copy, run) and (copy / "labels.json").exists()
     wsod_train(data, copy, "--set", "SEED", 1, "--overwrite")
     assert not same_weights(copy, run)
 

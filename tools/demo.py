@@ -50,7 +50,7 @@ def draw(images: Path, found_file: Path, target: Path, columns: int = 4, rows: i
 
 def main(folder: Path) -> None:
     train, test, run = folder / "train", folder / "test", folder / "run"
-    found, picture = folder / "detections.json", folder / "detections.jpg"
+    found, picture = folder / "detections.json", folder / "detections.png"
     write_scenes(train, count=120, seed=0)
     write_scenes(test, count=40, seed=1)
     wsod(["train", f"{train}/images", f"--tags={train}/tags.csv", f"--output={run}", "--overwrite"])

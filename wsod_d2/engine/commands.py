@@ -62,11 +62,12 @@ def train(
         FILE=str(Path(tags).absolute()), IMAGES=str(Path(images).absolute())
     )
     run = Run(cfg)
-    for name in (FINAL_CHECKPOINT, LABELS, "metrics.json"):
-        (folder / name).unlink(missing_ok=True)  # so that two runs' results never mix
+    (folder / "metrics.json").unlink(missing_ok=True)  # training appends to it
+    run.train(progress_bar=True)
+    # An earlier run's results go only now, so that a failure above loses none of them.
+    (folder / LABELS).unlink(missing_ok=True)
     with atomic_path(folder / "config.yaml") as path:
         path.write_text(run.cfg.dump())
-    run.train(progress_bar=True)
 
     records = run.data.train
     mapper = run.pipeline.for_inference(records)

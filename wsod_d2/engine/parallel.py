@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from detectron2.utils import comm
 from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MAX_THREADS = 16  # each holds an image's activations, and Python's lock limits the gain
 
@@ -15,9 +18,7 @@ def progress(items: Iterable[Any] | None, title: str, **options: Any) -> tqdm:
     return tqdm(items, title, mininterval=1, disable=not comm.is_main_process(), **options)
 
 
-def map_images[Item, Result](
-    work: Callable[[Item], Result], items: Sequence[Item], title: str
-) -> list[Result]:
+def map_images(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
     """Apply `work` to each item, without gradients.
 
     A core for each image beats all cores on one image, since decoding and proposals are serial.

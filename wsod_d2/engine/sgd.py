@@ -46,9 +46,9 @@ class SGDTrainer(SimpleTrainer):
         self.cfg = cfg
         self.data = data
         optimizer = build_optimizer(cfg, model)
-        super().__init__(
-            create_ddp_model(model, broadcast_buffers=False), self._batches(), optimizer
-        )
+        devices = {"device_ids": None} if cfg.MODEL.DEVICE == "cpu" else {}
+        wrapped = create_ddp_model(model, broadcast_buffers=False, **devices)
+        super().__init__(wrapped, self._batches(), optimizer)
         self.register_hooks([hooks.LRScheduler(optimizer, build_lr_scheduler(cfg, optimizer))])
 
     def prepare(self, start_iter: int) -> None:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,18 +24,24 @@ class Sample:
         self.record = record
         self.cfg = cfg
         self.model = model
+        # Not cached_property: before Python 3.12 its lock lets only one thread work at a time.
+        self._image: Tensor | None = None
+        self._maps: dict[str, Tensor] = {}
 
-    @cached_property
+    @property
     def image(self) -> Tensor:
-        return to_tensor(read_image(self.record["file_name"], self.cfg.INPUT.FORMAT))
+        if self._image is None:
+            self._image = to_tensor(read_image(self.record["file_name"], self.cfg.INPUT.FORMAT))
+        return self._image
 
-    @cached_property
+    @property
     def resized(self) -> Tensor:
         return to_tensor(resize_for_test(self.image.permute(1, 2, 0).numpy(), self.cfg))
 
-    @cached_property
+    @property
     def maps(self) -> dict[str, Tensor]:
-        return self.model.extract(self.resized)
+        self._maps = self._maps or self.model.extract(self.resized)
+        return self._maps
 
 
 class Stage(ABC):
