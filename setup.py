@@ -12,7 +12,7 @@ setup(
     description="Object detectors from image tags alone, on Detectron2",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.10",
     packages=find_packages(include=["wsod_d2*"])
     + [".".join(["wsod_d2", *folder.parts]) for folder in sorted(CONFIG_FOLDERS)],
     package_dir={"wsod_d2.configs": "configs"},
