@@ -11,7 +11,6 @@ from wsod_d2.engine.run import Run
 
 VARIANTS = {
     "default": "",
-    "seed-1": "SEED 1",
     "no-srn": "MODEL.SRN.ENABLED False",
     "no-srn-inside": "MODEL.SRN.INSIDE 0.0",
     "no-absent-loss": "MODEL.REFINEMENT.ABSENT_WEIGHT 0.0",
