@@ -25,6 +25,7 @@ def read(tmp_path, content):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";"),
+        CLEAN.replace("cat;", "cat;cat.;\uff43at;"),
         'image;tags\n001.jpg;"cat;hot dog"\nmore/b.JPG;cat\nnone.png;\n',
         '"image";"tags"\n"001.jpg";"cat;hot dog"\n"more/b.JPG";"cat"\n"none.png";""\n',
         "My photos,\n\n" + CLEAN.replace("\n", "\n,\n\n"),

@@ -27,7 +27,7 @@ def test_map_is_within_5_points_of_the_documented_one(recipe, tmp_path):
     assert found == pytest.approx(float(documented), abs=5)
 
 
-def test_the_vgg16_recipe_learns(tmp_path):
+def test_the_vgg16_recipe_trains_and_detects(tmp_path):
     shorter = "SOLVER.MAX_ITER 40 SOLVER.WARMUP_ITERS 5 MODEL.CAP.ITERS 10 DATASETS.CORLOC ()"
     fewer = "DATASETS.TRAIN ('voc_2007_mini_even',) MODEL.PROPOSAL_GENERATOR.TOPK 100"
     results = results_of("oicr_cap_srn_vgg16", tmp_path, *shorter.split(), *fewer.split())

@@ -1,4 +1,4 @@
-# A schedule that a CPU ends in minutes. It shows that the recipe runs, not what it can reach.
+# A schedule for a CPU. It shows that the recipe runs, not what it can reach.
 _BASE_: ../voc2007/oicr_cap_srn_vgg16.yaml
 MODEL:
   PROPOSAL_GENERATOR:

@@ -61,10 +61,14 @@ def _rows(path: StrPath) -> Iterator[tuple[int, str, str]]:
             yield line, cells.get("image", ""), cells.get("tags", "")
 
 
+def _plain(tag: str) -> str:
+    return unicodedata.normalize("NFKC", tag).casefold().removesuffix(".")
+
+
 def read_tag_table(path: StrPath, images: list[str]) -> dict[str, set[str]]:
     """Map each of `images` that the table lists to its tags.
 
-    Rows for the same image add up. Tags that differ only in case take their commonest spelling.
+    Rows for the same image add up. Tags that are equal when `_plain` take their commonest form.
     """
     on_disk = {unicodedata.normalize("NFC", name): name for name in images}
     tags: dict[str, list[str]] = {}
@@ -85,8 +89,8 @@ def read_tag_table(path: StrPath, images: list[str]) -> dict[str, set[str]]:
     counts = Counter(sorted(tag for row in tags.values() for tag in row))
     if not counts:
         raise InputError(f"{path}: the table has no tags")
-    spelling = {tag.casefold(): tag for tag, _ in reversed(counts.most_common())}
-    return {name: {spelling[tag.casefold()] for tag in tags[name]} for name in sorted(tags)}
+    spelling = {_plain(tag): tag for tag, _ in reversed(counts.most_common())}
+    return {name: {spelling[_plain(tag)] for tag in tags[name]} for name in sorted(tags)}
 
 
 def register_tag_table(name: str, table: StrPath, folder: StrPath) -> None:

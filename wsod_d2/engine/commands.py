@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
 from detectron2.structures import Instances
 
 from wsod_d2.config import load_config
@@ -17,21 +16,12 @@ from wsod_d2.engine.parallel import map_images
 from wsod_d2.engine.run import Run
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
+from wsod_d2.export.labels import select_labels
 from wsod_d2.files import StrPath, atomic_path
 
 LABELS = "labels.json"
-_FURTHER_LABEL_SCORE = 0.5
 
 logger = logging.getLogger(__name__)
-
-
-def select_labels(output: dict[str, Instances], tags: list[int]) -> Instances:
-    """For each tag, its best box and any other confident one. Other classes get none."""
-    found, best = output["instances"].to("cpu"), output["best_per_class"].to("cpu")
-    confident = found[found.scores >= _FURTHER_LABEL_SCORE]
-    lacking = best[~torch.isin(best.pred_classes, confident.pred_classes)]
-    both = Instances.cat([confident, lacking])
-    return both[torch.isin(both.pred_classes, torch.tensor(tags, dtype=torch.long))]
 
 
 def train(
