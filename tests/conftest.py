@@ -55,6 +55,7 @@ def train_net(*arguments, datasets):
         env={**os.environ, "DETECTRON2_DATASETS": str(datasets)},
         capture_output=True,
         text=True,
+        timeout=1800,
     )
 
 

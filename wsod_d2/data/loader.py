@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,18 @@ class _Stream(Dataset):
         return self.mapper(record, np.random.default_rng([self.seed, 1, position]))
 
 
+def _loader(stream: _Stream, workers: int, **sampling: Any) -> DataLoader:
+    return DataLoader(
+        stream,
+        collate_fn=list,
+        num_workers=workers,
+        # A forked worker can hang in OpenCV, waiting for OpenMP threads that only its parent has.
+        multiprocessing_context="spawn" if workers else None,
+        generator=torch.Generator(),  # or starting would draw from the global random state
+        **sampling,
+    )
+
+
 def train_batches(
     records: list[Record],
     mapper: WSODDatasetMapper,
@@ -50,24 +63,11 @@ def train_batches(
         list(range(start + rank, start + batch_size, processes))
         for start in count(start_iter * batch_size, batch_size)
     )
-    return iter(
-        DataLoader(
-            _Stream(records, mapper, seed),
-            batch_sampler=batches,
-            collate_fn=list,
-            num_workers=workers,
-            generator=torch.Generator(),  # or starting would draw from the global random state
-        )
-    )
+    return iter(_loader(_Stream(records, mapper, seed), workers, batch_sampler=batches))
 
 
 def inference_batches(
     records: list[Record], mapper: WSODDatasetMapper, workers: int = 0
 ) -> DataLoader:
     """One pass over this process's share of `records`, an image at a time."""
-    return DataLoader(
-        _Stream(records, mapper, None),
-        sampler=InferenceSampler(len(records)),
-        collate_fn=list,
-        num_workers=workers,
-    )
+    return _loader(_Stream(records, mapper, None), workers, sampler=InferenceSampler(len(records)))
