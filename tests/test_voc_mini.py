@@ -33,4 +33,5 @@ def test_the_vgg16_recipe_trains_and_detects(tmp_path):
     results = results_of("oicr_cap_srn_vgg16", tmp_path, *shorter.split(), *fewer.split())
     assert results["voc_2007_mini_test"]["bbox"]["AP50"] > 0
     rows = [json.loads(line) for line in (tmp_path / "metrics.json").read_text().splitlines()]
-    assert rows[-1]["loss_mil"] < 0.5 and rows[-1]["loss_refine3"] > 0
+    last = [row for row in rows if "loss_mil" in row][-1]
+    assert last["loss_mil"] < 0.5 and last["loss_refine3"] > 0
