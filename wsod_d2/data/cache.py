@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,3 +50,11 @@ class Store:
     def save(self, record: Record, tensors: dict[str, Tensor]) -> None:
         with atomic_path(self.path(record)) as path:
             path.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}))
+
+
+def with_results(record: Record, stores: Iterable[Store]) -> Record:
+    """A copy of `record` with what each of `stores` holds for it."""
+    data = dict(record)
+    for store in stores:
+        data.update(store.load(record))
+    return data

@@ -9,7 +9,7 @@ from detectron2.config import CfgNode, configurable
 from detectron2.data import transforms as T
 from detectron2.structures import Boxes, BoxMode, Instances
 
-from wsod_d2.data.cache import Store
+from wsod_d2.data.cache import Store, with_results
 from wsod_d2.data.images import read_image, to_tensor
 from wsod_d2.data.records import Record, tags_of
 from wsod_d2.errors import InputError
@@ -78,9 +78,7 @@ class WSODDatasetMapper:
         }
 
     def __call__(self, record: Record, rng: np.random.Generator | None = None) -> Record:
-        data = dict(record)
-        for store in self.stores:
-            data.update(store.load(record))
+        data = with_results(record, self.stores)
         result = {key: record[key] for key in ("file_name", "image_id") if key in record}
 
         if "features" in data:

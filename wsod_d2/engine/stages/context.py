@@ -8,7 +8,7 @@ from detectron2.structures import Boxes, Instances
 from detectron2.utils.file_io import PathManager
 from torch import Tensor
 
-from wsod_d2.data.cache import Store
+from wsod_d2.data.cache import Store, with_results
 from wsod_d2.data.mapper import WSODDatasetMapper
 from wsod_d2.data.records import Record
 from wsod_d2.engine.loop import build_seeded_model, run_training
@@ -63,9 +63,7 @@ class ContextStage(Stage):
         self.classifier.eval()
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
-        data = dict(sample.record)
-        for store in self.stores:
-            data.update(store.load(sample.record))
+        data = with_results(sample.record, self.stores)
         # Every stored proposal, in its order: the mapper selects from both together.
         boxes = Boxes(torch.as_tensor(data["proposal_boxes"]))
         if "features" in data:
