@@ -12,12 +12,12 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import Boxes, Instances
 
 from wsod_d2 import load_config
-from wsod_d2.data import register_voc
 from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT
 from wsod_d2.engine.run import Run
 from wsod_d2.evaluation import CorLocEvaluator
 
-# Each subset is every n-th image of a split.
+from subsets import register_subsets
+
 SUBSETS = {"train": ("trainval", 5), "test": ("test", 10), "curve": ("trainval", 50)}
 
 FROZEN = (
@@ -51,20 +51,6 @@ VARIANTS = {
     "frcnn": "frcnn_vgg16",
     "frcnn-pge": "frcnn_pge_vgg16",
 }
-
-
-def register_subsets(output: Path) -> None:
-    """The VOC evaluator scores a whole split file, so each subset gets one."""
-    source = Path(MetadataCatalog.get("voc_2007_test").dirname).resolve()
-    folder = output / "subsets"
-    (folder / "ImageSets/Main").mkdir(parents=True, exist_ok=True)
-    for name in ("JPEGImages", "Annotations"):
-        if not (folder / name).exists():
-            (folder / name).symlink_to(source / name)
-    for name, (split, step) in SUBSETS.items():
-        ids = (source / f"ImageSets/Main/{split}.txt").read_text().split()[::step]
-        (folder / f"ImageSets/Main/{name}.txt").write_text("\n".join(ids))
-        register_voc(name, folder, name)
 
 
 def whole_image_corloc() -> float:
@@ -109,7 +95,7 @@ def variant_config(output: Path, name: str) -> CfgNode:
 
 
 def main(output: Path, names: list[str]) -> None:
-    register_subsets(output)
+    register_subsets(output, SUBSETS)
     print(f"| whole image | | {whole_image_corloc():.1f} |", flush=True)
     for name in names or [f"{head}/{variant}" for head in HEADS for variant in VARIANTS]:
         results = Run(variant_config(output, name)).train(resume=True, progress_bar=True)

@@ -3,6 +3,8 @@ _BASE_: Base-DINOv2.yaml
 MODEL:
   CLASS_MAPS:
     ENABLED: True
+  SIZE:
+    CLASS_MAPS: True  # read only where sizes are given
   SRN:
     ENABLED: True
     INSIDE: 0.8

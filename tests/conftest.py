@@ -9,6 +9,7 @@ from detectron2.data.datasets import register_coco_instances
 from hypothesis import settings
 
 from wsod_d2 import load_config
+from wsod_d2.cli import main
 from wsod_d2.data.scenes import write_scenes
 from wsod_d2.engine.run import Run
 
@@ -21,7 +22,9 @@ settings.load_profile("seeded")
 TINY_VIT = "MODEL.TIMM.NAME test_vit MODEL.TIMM.PRETRAINED False MODEL.TIMM.PATCHES 48"
 TINY = {
     "fast": f"{TINY_VIT} MODEL.CLASS_MAPS.ITERS 10 SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2",
-    "size_mil": f"{TINY_VIT} DATASETS.SIZES scenes_sizes MODEL.MIL.MAX_NEGATIVES 9",
+    "size_mil": (
+        f"{TINY_VIT} DATASETS.SIZES scenes_sizes MODEL.MIL.MAX_NEGATIVES 9 MODEL.MIL.ROUNDS 2"
+    ),
     "oicr_cap_srn_vgg16": (
         "MODEL.TIMM.NAME vgg11 MODEL.TIMM.PRETRAINED False MODEL.CAP.ITERS 2 "
         "MODEL.ROI_BOX_HEAD.NAME FastRCNNConvFCHead MODEL.ROI_BOX_HEAD.NUM_FC 1 "
@@ -33,13 +36,15 @@ TINY = {
         "MODEL.SALIENCY.PRETRAINED False MODEL.CAP.GAIN 1.0"
     ),
 }
+TINY["size_deep"] = f"{TINY['size_mil']} SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2"
 TINY["frcnn_pge_vgg16"] = TINY["oicr_cap_srn_vgg16"]
 
 
 def tiny_settings(recipe):
     """Every other config is on VGG, and shrinks as the main one does."""
     words = TINY.get(recipe, TINY["oicr_cap_srn_vgg16"]).split()
-    return [*words, "MODEL.TEACHER.OVERRIDES", words]
+    teacher = TINY["size_mil"].split() if recipe == "size_deep" else words
+    return [*words, "MODEL.TEACHER.OVERRIDES", teacher]
 
 
 def tiny_config(recipe, output, *overrides):
@@ -57,6 +62,18 @@ def weights(run_folder):
 def same_weights(first, second):
     a, b = weights(first), weights(second)
     return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+
+
+def wsod(*arguments):
+    main([*map(str, arguments)])
+
+
+def wsod_train(data, output, *extra):
+    words = TINY["fast"].split()
+    settings = [word for i in range(0, len(words), 2) for word in ("--set", *words[i : i + 2])]
+    wsod(
+        "train", data / "images", "--tags", data / "tags.csv", "--output", output, *settings, *extra
+    )
 
 
 def train_net(*arguments, datasets):

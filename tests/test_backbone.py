@@ -1,10 +1,12 @@
 import pytest
 import timm
 import torch
+import torchvision
 from detectron2.layers import ShapeSpec
-from detectron2.modeling import build_backbone, build_box_head
+from detectron2.modeling import build_backbone, build_box_head, build_model
 
-from wsod_d2 import InputError
+from wsod_d2 import InputError, load_config
+from wsod_d2.modeling.backbone import CropNetwork
 
 from conftest import tiny_config
 
@@ -48,7 +50,9 @@ def test_vgg_box_head_equals_timms_fc6_and_fc7():
     torch.testing.assert_close(head(regions), reference(regions).flatten(1))
 
 
-@pytest.mark.parametrize("name, cause", [("resnet18", "not a Vision"), ("nothing", "has no model")])
+@pytest.mark.parametrize(
+    "name, cause", [("resnet18", "does not suit"), ("nothing", "has no model")]
+)
 def test_a_wrong_backbone_is_named(name, cause):
     with pytest.raises(InputError, match=cause):
         build_backbone(tiny_config("fast", "", "MODEL.TIMM.NAME", name))
@@ -71,3 +75,55 @@ def test_resnet_trunk_and_box_head_together_equal_timms_model():
     assert maps.shape == (2, trunk.output_shape()["res4"].channels, 4, 6)
     torch.testing.assert_close(head(maps), reference(trunk.normalize(images)))
     assert [all(p.requires_grad for p in s.parameters()) for s in trunk.stages] == [0, 0, 1, 1]
+
+
+def seeded(build, *arguments):
+    torch.manual_seed(0)
+    return build(*arguments).eval()
+
+
+RANDOM = ["MODEL.TIMM.PRETRAINED", False, "MODEL.PRECISION", "fp32"]
+
+
+def test_a_crop_is_described_by_torchvisions_fc7():
+    network = seeded(CropNetwork, load_config("voc2007/size_mil_alexnet", RANDOM), 16 / 224)
+    reference = seeded(torchvision.models.alexnet)
+    reference.classifier.pop(-1)
+    image = torch.rand(3, 300, 300)
+    normal = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])(image)
+    expected = reference(normal[None, :, 14:238, 34:258])  # the box with 16 pixels around it
+    found = network(image, torch.tensor([[50.0, 30, 242, 222]]).repeat(33, 1))
+    torch.testing.assert_close(found, expected.expand(33, -1), atol=1e-5, rtol=0)
+    assert network(image, torch.zeros(0, 4)).shape == (0, 4096)
+
+
+def test_alexnet_splits_as_in_fast_rcnn():
+    cfg = load_config("voc2007/size_deep_alexnet", RANDOM)
+    trunk, head = seeded(build_backbone, cfg), seeded(build_box_head, cfg, ShapeSpec(256, 6, 6))
+    assert trunk(torch.rand(1, 3, 160, 320))["conv5"].shape == (1, 256, 10, 20)
+    assert [p.requires_grad for p in trunk.parameters()] == [False] * 2 + [True] * 8
+    regions, layers = torch.rand(2, 256, 6, 6), seeded(torchvision.models.alexnet).classifier
+    torch.testing.assert_close(head(regions), layers[:-1](regions.flatten(1)))
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "test_vit", "swin_tiny_patch4_window7_224"])
+@pytest.mark.parametrize("crops", [False, True])
+@torch.no_grad()
+def test_any_timm_model_describes_regions(name, crops):
+    settings = [*RANDOM, "MODEL.TIMM.NAME", name, "MODEL.PROPOSAL_GENERATOR.TOPK", 2]
+    if crops:
+        cfg = load_config("voc2007/size_mil_alexnet", settings)
+    else:
+        cfg = load_config(
+            "voc2007/size_mil", [*settings, "MODEL.BACKBONE.NAME", "build_timm_backbone"]
+        )
+    model = build_model(cfg).eval()
+    features, proposals = model.regions({"image": torch.rand(3, 70, 90) * 255})
+    found = model.roi_heads.describe(features, proposals)
+    assert found.shape == (len(proposals), model.roi_heads.encoder.dim) and len(found)
+    assert found.isfinite().all()
+
+
+def test_roi_pooling_refuses_a_backbone_that_resamples_the_image():
+    with pytest.raises(InputError, match="fixed power of 2"):
+        build_model(tiny_config("fast", "", "MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIPool"))

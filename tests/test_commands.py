@@ -11,23 +11,11 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from wsod_d2 import Detector, InputError
-from wsod_d2.cli import main
 from wsod_d2.data.images import read_image
 
-from conftest import ROOT, TINY, same_weights, train_net
+from conftest import ROOT, TINY, same_weights, train_net, wsod, wsod_train
 
 WORDS = TINY["fast"].split()
-SETTINGS = [word for i in range(0, len(WORDS), 2) for word in ("--set", *WORDS[i : i + 2])]
-
-
-def wsod(*arguments):
-    main([*map(str, arguments)])
-
-
-def wsod_train(data, output, *extra):
-    wsod(
-        "train", data / "images", "--tags", data / "tags.csv", "--output", output, *SETTINGS, *extra
-    )
 
 
 @pytest.fixture(scope="module")

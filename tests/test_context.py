@@ -122,12 +122,12 @@ def test_the_classifier_trains_on_the_foreground_of_the_users_maps(maps, tmp_pat
     run.train()
 
     def hidden_columns():
-        records, mapper = run.pipeline.for_training(run.data)
+        records, mapper, _ = run.pipeline.for_training()
         return (mapper(records[0])["image"] == MEAN_PIXEL).all(0).all(0)
 
     assert hidden_columns()[65:].all() and not hidden_columns()[:64].any()
     cv2.imwrite(str(maps / "0001.png"), np.full((5, 5), 255, np.uint8))
-    run.data = Run(run.cfg).data
+    run.pipeline.data = Run(run.cfg).data
     assert not hidden_columns().any()
 
 

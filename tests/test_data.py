@@ -12,6 +12,7 @@ from wsod_d2 import InputError
 from wsod_d2.data import WSODDatasetMapper, load_tagged, register_voc
 from wsod_d2.data.images import read_image
 from wsod_d2.data.loader import train_batches
+from wsod_d2.data.samplers import ShuffledSampler
 from wsod_d2.files import atomic_path
 
 from conftest import ROOT, tiny_config
@@ -103,9 +104,13 @@ def test_the_mapper_moves_proposals_with_the_image_and_drops_true_boxes(tmp_path
 
 
 def test_batches_depend_only_on_the_seed_and_the_iteration():
-    def draw(count, **options):
+    def draw(count, seed, **options):
         batches = train_batches(
-            list(range(6)), lambda r, rng: (r, rng.random()), batch_size=4, **options
+            list(range(6)),
+            lambda r, rng: (r, rng.random()),
+            ShuffledSampler(6, seed),
+            batch_size=4,
+            **options,
         )
         return list(itertools.islice(batches, count))
 

@@ -10,15 +10,20 @@ from hypothesis import strategies as st
 from wsod_d2.labeling import (
     Labels,
     Seeds,
+    SizeWeight,
     assign_labels,
     context_prior,
     sample_proposals,
-    size_prior,
     top_seeds,
 )
-from wsod_d2.labeling.class_maps import class_maps, component_boxes, pooled_logits
+from wsod_d2.labeling.class_maps import (
+    class_maps,
+    component_boxes,
+    map_extents,
+    pooled_logits,
+    sized_component_boxes,
+)
 from wsod_d2.modeling.roi_heads import losses
-from wsod_d2.size.curriculum import curriculum_batches
 
 from reference import B, C, R, batch, pick_seeds, pixels, seeds
 
@@ -90,8 +95,24 @@ def test_size_prior_follows_shi_and_ferrari(size, estimate, sigma, delta):
         1 / (1 + math.exp(delta * (estimate - 3 * sigma - size))),
         1 / (1 + math.exp(delta * (size - estimate - 3 * sigma))),
     )
-    inputs = (torch.tensor([[x]], dtype=torch.float64) for x in (size, estimate, sigma))
-    assert size_prior(*inputs, delta).item() == pytest.approx(expected)
+    inputs = (torch.tensor([[x]], dtype=torch.float64) for x in (size**3, estimate, sigma))
+    assert SizeWeight(3, delta)(*inputs).item() == pytest.approx(expected)
+
+
+def test_the_size_weight_chooses_where_a_map_is_cut():
+    class_map = torch.zeros(10, 10)
+    class_map[1:9, 1:9], class_map[3:7, 3:7] = 0.6, 1
+
+    def cut(estimate):
+        def prior(shares):
+            return SizeWeight(2, 30)(shares, torch.tensor(estimate), torch.tensor(0.01))
+
+        return sized_component_boxes(class_map, 0.8, 0.5, prior).tolist()
+
+    assert cut(math.nan) == component_boxes(class_map, 0.8, 0.5).tolist() == [[3, 3, 7, 7]]
+    assert cut(0.4) == [[3, 3, 7, 7]] and cut(0.7) == [[1.5, 1.5, 8.5, 8.5]]
+    assert map_extents(class_map)[[1, -1]].tolist() == pytest.approx([0.64, 0.16])
+    assert map_extents(class_map)[[0, -2]].tolist() == pytest.approx([0.64, 0.16])
 
 
 def test_the_prior_picks_the_seed_but_the_score_weights_it():
@@ -117,12 +138,6 @@ def test_sampling_keeps_its_shares_and_skips_padding(available, drawn):
     index = sample_proposals(labels, kind < 3, C, 16)[0]
     assert len(index.unique()) == 16
     assert tuple(kind[0, index].bincount(minlength=4)[:3].tolist()) == drawn
-
-
-def test_curriculum_takes_each_class_from_large_to_small():
-    sizes = torch.tensor([[0.1, 0.9], [0.9, 0.1], [0.5, 0.5], [1.0, 0.2]])
-    present = torch.tensor([[1, 1], [1, 0], [1, 0], [0, 0]]).bool()
-    assert curriculum_batches(sizes, present, 3).tolist() == [[2, 0], [0, 3], [1, 3], [3, 3]]
 
 
 def test_pooling_follows_araslanov_and_roth():

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wsod_d2.modeling.pooling import box_sums, context_means, strip_means, to_cells
+from wsod_d2.modeling.pooling import box_sums, context_means, contrast_means, strip_means, to_cells
 
 FEATURES = torch.randn(3, 5, 6, generator=torch.Generator().manual_seed(0))
 
@@ -29,6 +29,14 @@ def test_strips_are_the_box_its_edges_and_its_surround():
     torch.testing.assert_close(means, torch.stack([*expected, torch.zeros(3)]))
 
 
+def test_contrast_is_the_box_against_the_part_of_its_ring_that_is_in_the_image():
+    ring = torch.zeros(5, 6, dtype=torch.bool)
+    ring[:4, :5], ring[1:2, 1:3] = True, False
+    part = FEATURES[:, 1, 1:3].mean(1) - 0.6 * FEATURES[:, ring].sum(1) / (18 + 1)
+    found = contrast_means(FEATURES, torch.tensor([[1.0, 1, 3, 2], [0, 0, 6, 5]]))
+    torch.testing.assert_close(found, torch.stack([part, FEATURES.mean((1, 2))]))
+
+
 def test_context_is_the_average_after_masking_out():
     masked = FEATURES.clone()
     masked[:, 1:3, 2:6] = 0
@@ -36,6 +44,6 @@ def test_context_is_the_average_after_masking_out():
     torch.testing.assert_close(context_means(FEATURES, cells)[0], masked.mean((1, 2)))
 
 
-@pytest.mark.parametrize("pool", [box_sums, strip_means])
+@pytest.mark.parametrize("pool", [box_sums, strip_means, contrast_means])
 def test_no_boxes(pool):
     assert len(pool(FEATURES, torch.zeros(0, 4))) == 0

@@ -74,7 +74,7 @@ def test_recall(scenes, tmp_path, caplog):
             {
                 "eb.mat": {
                     "boxes": cell(MATLAB[::-1]),
-                    "boxScores": cell([2, 1]),
+                    "boxScores": cell([1 / (1 + np.exp(-2)), 1 / (1 + np.exp(-1))]),
                     "images": cell(["b", "a.1"]),
                 }
             },

@@ -130,6 +130,18 @@ def test_evaluation_gives_ap_and_corloc(recipe, trained, tmp_path):
         ("frcnn_pge_vgg16", "MODEL.ROI_HEADS.NAME RefinementROIHeads"),
         ("size_mil", "MODEL.SIZE.ORDER False"),
         ("size_mil", "MODEL.SIZE.WEIGHT False"),
+        ("size_mil", "MODEL.SIZE.ESTIMATOR generic"),
+        ("size_mil", "MODEL.SIZE.ESTIMATOR shared"),
+        ("size_mil", "MODEL.SIZE.SAMPLES 2"),
+        ("size_mil", "MODEL.SIZE.CLASS_MAPS True MODEL.CLASS_MAPS.ITERS 10"),
+        ("size_mil", "MODEL.SIZE.NETWORK test_resnet"),
+        ("size_mil", "MODEL.MIL.OBJECTNESS 1.0"),
+        ("size_mil", "MODEL.BACKBONE.NAME build_timm_backbone MODEL.TIMM.NAME test_resnet"),
+        ("size_deep", "MODEL.TEACHER.ROUNDS 2"),
+        ("fast", "DATASETS.SIZES scenes_sizes MODEL.SIZE.WEIGHT True"),
+        ("fast", "DATASETS.SIZES scenes_sizes MODEL.SIZE.ORDER True"),
+        ("oicr_vgg16", "DATASETS.SIZES scenes_sizes MODEL.SIZE.WEIGHT True"),
+        ("oicr_cap_srn_vgg16", "DATASETS.SIZES scenes_sizes MODEL.SIZE.ORDER True"),
     ],
 )
 def test_each_setting_takes_effect_on_a_warm_cache(recipe, settings, trained, tmp_path):

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     train.set_defaults(command=commands.train)
     train.add_argument("images", metavar="IMAGES", help="folder of photos")
     train.add_argument("--tags", required=True, help="CSV file with the columns image and tags")
+    train.add_argument("--sizes", help="CSV file of rough object sizes: image, class and size")
     train.add_argument("--output", required=True, metavar="RUN", help="folder for the results")
     train.add_argument("--overwrite", action="store_true", help="replace a finished run")
     _add_config(train, "voc2007/fast")

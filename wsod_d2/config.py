@@ -30,12 +30,14 @@ def add_wsod_config(cfg: CfgNode) -> None:
     cfg.DATASETS.PROPOSAL_GRID = 0
     cfg.DATASETS.SALIENCY_MAPS = ""
     cfg.DATASETS.SIZES = ""
+    cfg.DATASETS.SIZE_TABLE = CfgNode({"FILE": "", "IMAGES": ""})
     cfg.DATASETS.TAG_TABLE = CfgNode({"FILE": "", "IMAGES": ""})
 
     model = cfg.MODEL
     model.PRECISION = "auto"
     model.TIMM = CfgNode({"NAME": "", "PRETRAINED": True, "PATCHES": 972})
     model.PROPOSAL_GENERATOR.TOPK = 4000
+    model.PROPOSAL_GENERATOR.EDGE_MODEL = ""
     model.ROI_BOX_HEAD.FREEZE = False
     model.CLASS_MAPS = CfgNode({"ENABLED": False, "ITERS": 800, "THRESHOLD": 0.65, "MIN_MASS": 0.5})
     model.REFINEMENT = CfgNode(
@@ -70,10 +72,30 @@ def add_wsod_config(cfg: CfgNode) -> None:
         }
     )
     model.TEACHER = CfgNode(
-        {"ENABLED": False, "BOXES": "top", "CONFIG": "", "OVERRIDES": [], "WEIGHTS": ""}
+        {
+            "ENABLED": False,
+            "BOXES": "top",
+            "ROUNDS": 1,
+            "CONFIG": "",
+            "OVERRIDES": [],
+            "WEIGHTS": "",
+        }
     )
-    model.MIL = CfgNode({"BATCHES": 3, "ROUNDS": 3, "SVM_C": 1.0, "MAX_NEGATIVES": 2000})
-    model.SIZE = CfgNode({"ORDER": False, "WEIGHT": False, "ROOT": 3, "STEEPNESS": 3.0})
+    model.MIL = CfgNode({"ROUNDS": 3, "SVM_C": 1.0, "MAX_NEGATIVES": 2000, "OBJECTNESS": 1.0})
+    model.CURRICULUM = CfgNode({"BATCHES": 3, "RAMP": 0.5})
+    model.SIZE = CfgNode(
+        {
+            "ORDER": False,
+            "WEIGHT": False,
+            "ROOT": 3,
+            "STEEPNESS": 3.0,
+            "ESTIMATOR": "shared",
+            "GROUP": [],
+            "SAMPLES": 0,
+            "NETWORK": "",
+            "CLASS_MAPS": False,
+        }
+    )
 
     cfg.SOLVER.OPTIMIZER = "SGD"
     cfg.SOLVER.IMS_PER_PASS = 0

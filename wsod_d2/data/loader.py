@@ -1,7 +1,6 @@
 """Batches that depend only on the seed and the iteration, so that resuming changes nothing."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -13,27 +12,24 @@ from torch.utils.data import DataLoader, Dataset
 
 from wsod_d2.data.mapper import WSODDatasetMapper
 from wsod_d2.data.records import Record
-
-
-@lru_cache(maxsize=2)
-def _epoch_order(seed: int, epoch: int, size: int) -> np.ndarray:
-    return np.random.default_rng([seed, 0, epoch]).permutation(size)
+from wsod_d2.data.samplers import ShuffledSampler
 
 
 class _Stream(Dataset):
-    """Item `n` is the n-th image shown in training, or without a seed the n-th record."""
+    """Item `n` is the n-th image shown in training, or without a sampler the n-th record."""
 
-    def __init__(self, records: list[Record], mapper: WSODDatasetMapper, seed: int | None) -> None:
+    def __init__(
+        self, records: list[Record], mapper: WSODDatasetMapper, sampler: ShuffledSampler | None
+    ) -> None:
         self.records = records
         self.mapper = mapper
-        self.seed = seed
+        self.sampler = sampler
 
     def __getitem__(self, position: int) -> Record:
-        if self.seed is None:
+        if self.sampler is None:
             return self.mapper(self.records[position])
-        epoch, offset = divmod(position, len(self.records))
-        record = self.records[_epoch_order(self.seed, epoch, len(self.records))[offset]]
-        return self.mapper(record, np.random.default_rng([self.seed, 1, position]))
+        rng = np.random.default_rng([self.sampler.seed, 1, position])
+        return self.mapper(self.records[self.sampler.index(position)], rng)
 
 
 def _loader(stream: _Stream, workers: int, **sampling: Any) -> DataLoader:
@@ -51,9 +47,9 @@ def _loader(stream: _Stream, workers: int, **sampling: Any) -> DataLoader:
 def train_batches(
     records: list[Record],
     mapper: WSODDatasetMapper,
+    sampler: ShuffledSampler,
     *,
     batch_size: int,
-    seed: int,
     start_iter: int = 0,
     workers: int = 0,
 ) -> Iterator[list[Record]]:
@@ -63,7 +59,7 @@ def train_batches(
         list(range(start + rank, start + batch_size, processes))
         for start in count(start_iter * batch_size, batch_size)
     )
-    return iter(_loader(_Stream(records, mapper, seed), workers, batch_sampler=batches))
+    return iter(_loader(_Stream(records, mapper, sampler), workers, batch_sampler=batches))
 
 
 def inference_batches(

@@ -15,6 +15,7 @@ from wsod_d2.data.images import read_image, to_tensor
 from wsod_d2.data.records import Record, tags_of
 from wsod_d2.data.transforms import inference_edge, keep_only, move_boxes, resize_and_flip
 from wsod_d2.errors import InputError
+from wsod_d2.labeling.priors import SizeWeight
 from wsod_d2.labeling.saliency import foreground
 
 _PROPOSAL_RESULTS = ("context_probs", "descriptions")
@@ -59,6 +60,7 @@ class WSODDatasetMapper:
         channel_order: str,
         proposal_topk: int,
         proposal_grid: int = 0,
+        size_weight: SizeWeight | None = None,
     ) -> None:
         self.is_train = is_train
         self.stores = stores
@@ -68,6 +70,7 @@ class WSODDatasetMapper:
         self.channel_order = channel_order
         self.proposal_topk = proposal_topk
         self.proposal_grid = proposal_grid
+        self.size_weight = size_weight
 
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
@@ -77,6 +80,7 @@ class WSODDatasetMapper:
         ).tolist()
         if is_train and cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING == "range":
             edges = range(edges[0], edges[-1] + 1)
+        size = cfg.MODEL.SIZE
         return {
             "is_train": is_train,
             "short_edges": edges,
@@ -85,6 +89,7 @@ class WSODDatasetMapper:
             "channel_order": cfg.INPUT.FORMAT,
             "proposal_topk": cfg.DATASETS[f"PRECOMPUTED_PROPOSAL_TOPK_{mode}"],
             "proposal_grid": cfg.DATASETS.PROPOSAL_GRID if is_train else 0,
+            "size_weight": SizeWeight(size.ROOT, size.STEEPNESS) if size.WEIGHT else None,
         }
 
     def __call__(self, record: Record, rng: np.random.Generator | None = None) -> Record:
@@ -128,6 +133,10 @@ class WSODDatasetMapper:
                     key: data[key].index_select(0, rows) for key in _PROPOSAL_RESULTS if key in data
                 },
             )
+            if self.size_weight and "sizes" in data:
+                shares = result["proposals"].proposal_boxes.area()[:, None] / (size[0] * size[1])
+                weights = self.size_weight(shares, data["sizes"], data["size_errors"])
+                result["proposals"].size_weights = weights
         if self.is_train:
             result["tags"] = torch.tensor(tags_of(record), dtype=torch.long)
         elif "saliency" in data:
@@ -136,5 +145,5 @@ class WSODDatasetMapper:
             seed_boxes = move_boxes(data["seed_boxes"], transform, size)
             result["seeds"] = Instances(size, boxes=seed_boxes, classes=data["seed_classes"])
         if "sizes" in data:
-            result["sizes"], result["size_errors"] = data["sizes"], data["size_errors"]
+            result["sizes"] = data["sizes"]
         return result

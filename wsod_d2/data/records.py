@@ -38,7 +38,7 @@ def tags_of(record: Record) -> list[int]:
     return sorted(set(record.get("tags", (item["category_id"] for item in _objects(record)))))
 
 
-def _without_boxes(record: Record) -> Record:
+def without_boxes(record: Record) -> Record:
     kept = {
         key: record[key] for key in ("file_name", "image_id", "height", "width") if key in record
     }
@@ -48,7 +48,7 @@ def _without_boxes(record: Record) -> Record:
 
 def load_tagged(name: str) -> list[Record]:
     """Load a data set as `file_name`, `image_id`, `tags`, content `digest` and any stated size."""
-    return [_without_boxes(record) for record in _load(name)]
+    return [without_boxes(record) for record in _load(name)]
 
 
 def load_folder(folder: StrPath) -> list[Record]:
@@ -56,7 +56,7 @@ def load_folder(folder: StrPath) -> list[Record]:
     names = list_images(folder)
     if not names:
         raise InputError(f"{folder}: holds no images")
-    return [_without_boxes({"file_name": str(Path(folder, n)), "image_id": n}) for n in names]
+    return [without_boxes({"file_name": str(Path(folder, n)), "image_id": n}) for n in names]
 
 
 def load_sized(name: str) -> list[Record]:
@@ -68,7 +68,7 @@ def load_sized(name: str) -> list[Record]:
             *_, width, height = BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS)
             area = width * height / (record["width"] * record["height"])
             areas[item["category_id"]] = max(area, areas.get(item["category_id"], 0))
-        records.append({**_without_boxes(record), "areas": areas})
+        records.append({**without_boxes(record), "areas": areas})
     return records
 
 

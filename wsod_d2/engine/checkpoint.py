@@ -13,7 +13,7 @@ from detectron2.utils.file_io import PathManager
 
 from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath, atomic_path, read_pickle
-from wsod_d2.modeling.backbone import ResNetBoxHead, VGGBoxHead
+from wsod_d2.modeling.backbone import AlexNetBoxHead, CropNetwork, ResNetBoxHead, VGGBoxHead
 
 FORMAT_VERSION = 1
 FINAL_CHECKPOINT = "model_final.pth"
@@ -23,6 +23,7 @@ def describe_model(cfg: CfgNode, class_names: Sequence[str]) -> dict[str, Any]:
     """What a checkpoint needs, beside weights, to predict. It holds none of the user's paths."""
     settings = CfgNode({key: cfg[key].clone() for key in ("MODEL", "INPUT", "TEST")})
     del settings.MODEL["WEIGHTS"], settings.MODEL["DEVICE"], settings.MODEL.TEACHER["CONFIG"]
+    del settings.MODEL.PROPOSAL_GENERATOR["EDGE_MODEL"]
     for helper in (settings.MODEL.CAP, settings.MODEL.TEACHER):
         del helper["WEIGHTS"], helper["OVERRIDES"]
     return {
@@ -104,7 +105,9 @@ class Checkpointer(DetectionCheckpointer):
         pretrained = tuple(
             f"{name}."
             for name, module in self.model.named_modules()
-            if isinstance(module, Backbone | VGGBoxHead | ResNetBoxHead)
+            if isinstance(
+                module, Backbone | CropNetwork | AlexNetBoxHead | VGGBoxHead | ResNetBoxHead
+            )
         )
         if unset := [key for key in unset if self.whole_model or key.startswith(pretrained)]:
             raise InputError(f"the checkpoint does not fit this config's model, as in {unset[0]}")

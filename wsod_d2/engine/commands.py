@@ -14,6 +14,7 @@ from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT
 from wsod_d2.engine.detector import Detector
 from wsod_d2.engine.parallel import map_images
 from wsod_d2.engine.run import Run
+from wsod_d2.engine.size_set import uses_sizes
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
 from wsod_d2.export.labels import select_labels
@@ -31,8 +32,12 @@ def train(
     config: StrPath = "voc2007/fast",
     overrides: Sequence[str] = (),
     overwrite: bool = False,
+    sizes: StrPath | None = None,
 ) -> None:
-    """Train on the `images` that the table `tags` lists, and write the run folder `output`."""
+    """Train on the `images` that the table `tags` lists, and write the run folder `output`.
+
+    The images in the table `sizes` teach the size estimator. They are labelled but not trained on.
+    """
     folder = Path(output)
     for name in (FINAL_CHECKPOINT, LABELS):
         if (folder / name).exists() and not overwrite:
@@ -45,12 +50,18 @@ def train(
         TRAIN=(TAG_TABLE_DATASET,),
         TEST=(),
         CORLOC=(),
+        SIZES="",
         PROPOSAL_FILES_TRAIN=(),
         PROPOSAL_FILES_TEST=(),
     )
     cfg.DATASETS.TAG_TABLE.update(
         FILE=str(Path(tags).absolute()), IMAGES=str(Path(images).absolute())
     )
+    if sizes is not None:
+        cfg.DATASETS.SIZE_TABLE.update(
+            FILE=str(Path(sizes).absolute()), IMAGES=cfg.DATASETS.TAG_TABLE.IMAGES
+        )
+        cfg.MODEL.SIZE.WEIGHT |= not uses_sizes(cfg)
     if cfg.MODEL.META_ARCHITECTURE == "ContextClassifier":
         raise InputError(f"{config}: is a context classifier, not a detector")
     run = Run(cfg)
@@ -61,8 +72,8 @@ def train(
     with atomic_path(folder / "config.yaml") as path:
         path.write_text(run.cfg.dump())
 
-    records = run.data.train
-    mapper = run.pipeline.for_inference(records)
+    records = sorted(run.data.train + run.data.held_out, key=lambda record: record["image_id"])
+    mapper = run.pipeline.for_inference(records, localise=True)
     run.model.eval()
 
     def label(record: Record) -> tuple[str, Instances]:

@@ -1,17 +1,20 @@
 """Reading and checking every data set of a config, before any long work starts."""
 
+import logging
 from dataclasses import dataclass
 
 from detectron2.config import CfgNode
 from detectron2.data import MetadataCatalog
 
-from wsod_d2.data.records import Record, class_names, load_sized, load_tagged
+from wsod_d2.data.records import Record, class_names, load_tagged
 from wsod_d2.data.saliency_maps import attach_saliency_maps
 from wsod_d2.data.tag_table import TAG_TABLE_DATASET, register_tag_table
-from wsod_d2.engine.stages.seeds import check_tags_contrast
-from wsod_d2.engine.stages.sizes import check_size_set
+from wsod_d2.engine.size_set import check_disjoint, read_size_set, usable_sizes, uses_sizes
+from wsod_d2.engine.stages.class_maps import check_tags_contrast
 from wsod_d2.errors import InputError
 from wsod_d2.proposals.files import attach_proposals
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Datasets:
     train: list[Record]
     evaluation: dict[str, list[Record]]
     sized: list[Record]
+    held_out: list[Record]  # the tag table's images that give sizes, and so are not trained on
 
 
 def _proposal_files(cfg: CfgNode) -> dict[str, str]:
@@ -34,9 +38,27 @@ def _proposal_files(cfg: CfgNode) -> dict[str, str]:
     return files
 
 
+def _hold_out(records: list[Record], sized: list[Record]) -> list[Record]:
+    """Remove from `records` the images that have a size, and return them."""
+    digests = {record["digest"] for record in sized}
+    if held_out := [record for record in records if record["digest"] in digests]:
+        records[:] = [record for record in records if record["digest"] not in digests]
+        if not records:
+            raise InputError("every image has a size, which leaves none to train on; give fewer")
+        if lost := {t for r in held_out for t in r["tags"]} - {
+            t for r in records for t in r["tags"]
+        }:
+            name = class_names([TAG_TABLE_DATASET])[min(lost)]
+            raise InputError(f"every image of '{name}' has a size, which leaves none to train on")
+        logger.info(f"{len(held_out)} images give sizes, and are not trained on.")
+    return held_out
+
+
 def load_datasets(cfg: CfgNode, training: bool = True) -> Datasets:
     if table := cfg.DATASETS.TAG_TABLE.FILE:
         register_tag_table(TAG_TABLE_DATASET, table, cfg.DATASETS.TAG_TABLE.IMAGES)
+    # CorLoc is of the weighted choice, and size estimates may come from the training tags.
+    training = training or bool(cfg.MODEL.SIZE.WEIGHT and cfg.DATASETS.CORLOC)
     train_names = cfg.DATASETS.TRAIN if training else ()
     evaluation_names = [*cfg.DATASETS.TEST, *cfg.DATASETS.CORLOC]
     if not (train_names if training else evaluation_names):
@@ -51,6 +73,8 @@ def load_datasets(cfg: CfgNode, training: bool = True) -> Datasets:
         if name in loaded:
             attach_proposals(loaded[name], path)
     names = class_names(list(loaded))
+    sized = read_size_set(cfg, names) if training else []
+    held_out = _hold_out(loaded.get(TAG_TABLE_DATASET, []), sized)
     train = [record for name in train_names for record in loaded[name]]
 
     if cfg.DATASETS.SALIENCY_MAPS:
@@ -59,12 +83,10 @@ def load_datasets(cfg: CfgNode, training: bool = True) -> Datasets:
         for name in loaded if is_classifier else train_names:
             attach_saliency_maps(loaded[name], cfg.DATASETS.SALIENCY_MAPS)
 
-    sized = []
-    if training and cfg.MODEL.CLASS_MAPS.ENABLED:
+    needs_sizes = training and uses_sizes(cfg)
+    if (training and cfg.MODEL.CLASS_MAPS.ENABLED) or (needs_sizes and cfg.MODEL.SIZE.CLASS_MAPS):
         check_tags_contrast(train, names)
-    if training and (cfg.MODEL.SIZE.ORDER or cfg.MODEL.SIZE.WEIGHT):
-        if cfg.MODEL.ROI_HEADS.NAME != "SVMROIHeads":
-            raise InputError("MODEL.SIZE.ORDER and MODEL.SIZE.WEIGHT work only with SVMROIHeads")
-        sized = load_sized(cfg.DATASETS.SIZES)
-        check_size_set(cfg, sized, [record for records in loaded.values() for record in records])
-    return Datasets(names, train, {name: loaded[name] for name in evaluation_names}, sized)
+    check_disjoint(sized, [record for records in loaded.values() for record in records])
+    sized = usable_sizes(cfg, sized, names) if needs_sizes else []
+    evaluation = {name: loaded[name] for name in evaluation_names}
+    return Datasets(names, train, evaluation, sized, held_out)

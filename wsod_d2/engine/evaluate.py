@@ -19,7 +19,13 @@ from detectron2.utils import comm
 from wsod_d2.data.loader import inference_batches
 from wsod_d2.engine.datasets import Datasets
 from wsod_d2.engine.pipeline import Pipeline
-from wsod_d2.evaluation import CorLocEvaluator, CoverageLossEvaluator, VOCSubmissionWriter
+from wsod_d2.engine.size_set import has_size_supervision
+from wsod_d2.evaluation import (
+    CorLocEvaluator,
+    CoverageLossEvaluator,
+    SizeEvaluator,
+    VOCSubmissionWriter,
+)
 from wsod_d2.files import atomic_path
 
 logger = logging.getLogger(__name__)
@@ -40,6 +46,8 @@ def _evaluators(cfg: CfgNode, name: str) -> list[DatasetEvaluator]:
             evaluators.append(COCOEvaluator(name, output_dir=folder))
     if name in cfg.DATASETS.CORLOC:
         evaluators.append(CorLocEvaluator(name))
+        if cfg.MODEL.SIZE.WEIGHT:
+            evaluators.append(SizeEvaluator(name, cfg.MODEL.SIZE.ROOT))
     return evaluators
 
 
@@ -55,6 +63,8 @@ def _report(cfg: CfgNode, results: dict[str, Any]) -> None:
             )
         if "corloc" in result:
             logger.info(f"{name}: CorLoc {result['corloc']['CorLoc']:.1f}")
+    if has_size_supervision(cfg):
+        logger.info("These results use object sizes, which are supervision beyond tags.")
     with atomic_path(Path(cfg.OUTPUT_DIR, "results.json")) as path:
         path.write_text(json.dumps(results, indent=2))
 
@@ -63,7 +73,7 @@ def evaluate(pipeline: Pipeline, data: Datasets) -> dict[str, Any]:
     """Return the metrics by data set, task and name; empty on all but the main process."""
     cfg, results = pipeline.cfg, {}
     for name, records in data.evaluation.items():
-        mapper = pipeline.for_inference(records)
+        mapper = pipeline.for_inference(records, localise=name in cfg.DATASETS.CORLOC)
         loader = inference_batches(records, mapper, cfg.DATALOADER.NUM_WORKERS)
         results[name] = inference_on_dataset(pipeline.model, loader, _evaluators(cfg, name))
     if not comm.is_main_process():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,15 @@ from wsod_d2.engine.checkpoint import Checkpointer, describe_model
 from wsod_d2.engine.parallel import progress
 from wsod_d2.errors import InputError
 
+
+class TrainingSet(NamedTuple):
+    records: list[Record]
+    mapper: WSODDatasetMapper
+    sizes: np.ndarray | None  # (N, C) estimates to order them by, NaN for absent tags
+
+
 # Called once the weights are loaded, and only if there is training left to do.
-TrainingData = Callable[[], tuple[list[Record], WSODDatasetMapper]]
+TrainingData = Callable[[], TrainingSet]
 
 
 def build_seeded_model(cfg: CfgNode) -> Any:

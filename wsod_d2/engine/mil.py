@@ -11,16 +11,14 @@ from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
-from torch import Tensor
 
 from wsod_d2.data.records import Record
 from wsod_d2.engine.loop import TrainingData
 from wsod_d2.engine.parallel import progress
 from wsod_d2.errors import InputError
-from wsod_d2.labeling import best_proposals, size_prior
 from wsod_d2.modeling import SVMROIHeads, WeaklySupervisedRCNN
 from wsod_d2.modeling.roi_heads.losses import multi_hot
-from wsod_d2.size.curriculum import curriculum_batches
+from wsod_d2.size.curriculum import class_batches
 
 _WHOLE_IMAGE = -1  # its index, after an image's proposals
 
@@ -29,7 +27,7 @@ class _Negative(NamedTuple):
     margin: float
     image: int
     proposal: int
-    description: Tensor
+    description: np.ndarray
 
 
 def platt_scaling(margins: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
@@ -62,15 +60,12 @@ class MILTrainer(TrainerBase):
         self.held: list[list[int]] = []  # the negatives in use, as image, class and proposal
 
     def prepare(self, start_iter: int) -> None:
-        self.records, self.mapper = self.data()
+        self.records, self.mapper, ease = self.data()
         tags = [torch.tensor(record["tags"], dtype=torch.long) for record in self.records]
-        self.present = multi_hot(tags, self.heads.num_classes) > 0
-        if self.cfg.MODEL.SIZE.ORDER:
-            ease = torch.stack([self._inputs(index)["sizes"] for index in range(len(self.records))])
-        else:
-            generator = torch.Generator().manual_seed(self.cfg.SEED)
-            ease = torch.rand(self.present.shape, generator=generator)
-        self.batch = curriculum_batches(ease, self.present, self.cfg.MODEL.MIL.BATCHES)
+        self.present = multi_hot(tags, self.heads.num_classes).numpy() > 0
+        if ease is None:
+            ease = np.random.default_rng(self.cfg.SEED).random(self.present.shape)
+        self.batch = class_batches(ease, self.present, self.cfg.MODEL.CURRICULUM.BATCHES)
 
     def _inputs(self, index: int) -> Record:
         # The same augmentation in every pass, so that held negatives stay what they were.
@@ -83,18 +78,18 @@ class MILTrainer(TrainerBase):
         held = defaultdict(set)
         for image, category, proposal in self.held:
             held[image, category].add(proposal)
-        positives: list[list[Tensor]] = [[] for _ in range(self.heads.num_classes)]
+        positives: list[list[np.ndarray]] = [[] for _ in range(self.heads.num_classes)]
         negatives: list[list[_Negative]] = [[] for _ in range(self.heads.num_classes)]
 
         for image in progress(range(len(self.records)), f"MIL round {self.iter}", unit="image"):
             descriptions, margins, best, hardest = self._examine(self._inputs(image))
-            for category in active[image].nonzero()[:, 0].tolist():
-                positives[category].append(descriptions[best[category]].clone())
-            for category in (~self.present[image]).nonzero()[:, 0].tolist():
+            for category in np.flatnonzero(active[image]).tolist():
+                positives[category].append(descriptions[best[category]].copy())
+            for category in np.flatnonzero(~self.present[image]).tolist():
                 pool = negatives[category]
                 for proposal in sorted(held[image, category] | {hardest[category]}):
-                    margin = float(margins[proposal, category])
-                    pool.append(_Negative(margin, image, proposal, descriptions[proposal].clone()))
+                    margin = margins[proposal, category].item()
+                    pool.append(_Negative(margin, image, proposal, descriptions[proposal].copy()))
                 if len(pool) >= 2 * settings.MAX_NEGATIVES:
                     self._keep_hardest(pool)
 
@@ -112,7 +107,7 @@ class MILTrainer(TrainerBase):
         pool.sort(key=lambda negative: -negative.margin)
         del pool[self.cfg.MODEL.MIL.MAX_NEGATIVES :]
 
-    def _examine(self, inputs: Record) -> tuple[Tensor, Tensor, list[int], list[int]]:
+    def _examine(self, inputs: Record) -> tuple[np.ndarray, np.ndarray, list[int], list[int]]:
         """Descriptions and margins of an image's regions, and each class's best and hardest one."""
         features, proposals = self.model.regions(inputs)
         height, width = proposals.image_size
@@ -124,18 +119,13 @@ class MILTrainer(TrainerBase):
         margins = self.heads.margins(descriptions)
         best = hardest = [_WHOLE_IMAGE] * self.heads.num_classes
         if len(boxes):
-            scores = self.heads.probabilities(margins[:_WHOLE_IMAGE], proposals)[None]
-            prior, size = torch.ones_like(scores), self.cfg.MODEL.SIZE
-            if size.WEIGHT:
-                sizes = (proposals.proposal_boxes.area() / (height * width)) ** (1 / size.ROOT)
-                estimates, errors = (inputs[k].to(sizes)[None] for k in ("sizes", "size_errors"))
-                prior = size_prior(sizes[None], estimates, errors, size.STEEPNESS)
-            best = best_proposals(scores, prior)[0].tolist()
+            scores = self.heads.probabilities(margins[:_WHOLE_IMAGE], proposals)
+            best = (scores * getattr(proposals, "size_weights", 1)).argmax(0).tolist()
             hardest = margins[:_WHOLE_IMAGE].argmax(0).tolist()
-        return descriptions.cpu(), margins.cpu(), best, hardest
+        return descriptions.numpy(force=True), margins.numpy(force=True), best, hardest
 
-    def _fit(self, category: int, positives: list[Tensor], negatives: list[Tensor]) -> None:
-        samples = torch.stack(positives + negatives).numpy()
+    def _fit(self, category: int, positives: list[np.ndarray], negatives: list[np.ndarray]) -> None:
+        samples = np.stack(positives + negatives)
         labels = np.arange(len(samples)) < len(positives)
         svm = LinearSVC(C=self.cfg.MODEL.MIL.SVM_C, class_weight="balanced", random_state=0)
         svm.fit(samples, labels)

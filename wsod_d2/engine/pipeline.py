@@ -1,16 +1,17 @@
 """Works out which stages a config needs for a data set, runs them, and gives the mapper."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from detectron2.config import CfgNode
+import numpy as np
 from detectron2.utils import comm
 
 from wsod_d2.data.mapper import WSODDatasetMapper
 from wsod_d2.data.records import Record
-from wsod_d2.engine.datasets import Datasets
+from wsod_d2.engine.loop import TrainingSet
+from wsod_d2.engine.size_set import uses_sizes
 from wsod_d2.engine.stages.base import Stage, run_stages
+from wsod_d2.engine.stages.class_maps import ClassMaps
 from wsod_d2.engine.stages.context import ContextStage, classifier_config
 from wsod_d2.engine.stages.image import (
     FeatureStage,
@@ -18,10 +19,10 @@ from wsod_d2.engine.stages.image import (
     ProposalStage,
     RegionStage,
 )
-from wsod_d2.engine.stages.pseudo_boxes import PseudoBoxStage, teacher_config
+from wsod_d2.engine.stages.pseudo_boxes import PseudoBoxStage
 from wsod_d2.engine.stages.saliency import SaliencyStage
 from wsod_d2.engine.stages.seeds import SeedStage
-from wsod_d2.engine.stages.sizes import SizeStage
+from wsod_d2.engine.stages.sizes import SizeStage, WholeImageStage
 from wsod_d2.errors import InputError
 from wsod_d2.modeling import ContextClassifier
 
@@ -30,23 +31,16 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """Use it only once `model` has its weights: features are keyed by the backbone's.
+    """Use it only once the run's model has its weights: features are keyed by the backbone's."""
 
-    Args:
-        make_run: opens the run of a context classifier or a teacher.
-    """
-
-    def __init__(self, cfg: CfgNode, model: Any, make_run: Callable[[CfgNode], "Run"]) -> None:
-        self.cfg = cfg
-        self.model = model
-        self.make_run = make_run
+    def __init__(self, run: "Run") -> None:
+        self.run = run
+        self.cfg, self.data, self.model = run.cfg, run.data, run.model
 
     @cached_property
     def _features(self) -> FeatureStage:
         if not self.cfg.CACHE.FEATURES:
-            raise InputError(
-                "class maps, size estimates and stored feature-tree proposals need CACHE.FEATURES"
-            )
+            raise InputError("class maps and stored feature-tree proposals need CACHE.FEATURES")
         return FeatureStage(self.cfg, self.model)
 
     def _proposals(self, records: list[Record]) -> list[Stage]:
@@ -58,7 +52,7 @@ class Pipeline:
         if not generator.uses_features:
             return [ProposalStage(cfg, generator, None)]
         has_context = cfg.MODEL.CAP.ENABLED or isinstance(self.model, ContextClassifier)
-        if cfg.CACHE.FEATURES or cfg.CACHE.REGIONS or has_context:
+        if cfg.CACHE.FEATURES or cfg.CACHE.REGIONS or has_context or cfg.MODEL.SIZE.WEIGHT:
             return [ProposalStage(cfg, generator, self._features)]
         return []  # the model makes them from its live features
 
@@ -75,34 +69,59 @@ class Pipeline:
                 stages.insert(0, self._features)
         return stages
 
-    def for_inference(self, records: list[Record]) -> WSODDatasetMapper:
+    @cached_property
+    def _class_maps(self) -> ClassMaps:
+        return ClassMaps(self.cfg, self.data.train, self._features)
+
+    def estimate_sizes(self, records: list[Record]) -> Stage:
+        """Compute what is missing of the size estimates for `records`, and return their stage."""
+        cfg, size = self.cfg, self.cfg.MODEL.SIZE
+        own = cfg.CACHE.FEATURES and not size.NETWORK
+        features = self._features if own else WholeImageStage(cfg)
+
+        def prepare(records: list[Record]) -> None:
+            run_stages([features], records, self.model)
+            if size.CLASS_MAPS:
+                run_stages([self._features], records + self.data.train, self.model)
+
+        prepare(records)
+        maps = self._class_maps if size.CLASS_MAPS else None
+        stage = SizeStage(cfg, self.data, features, maps, prepare)
+        run_stages([stage], records, self.model)
+        return stage
+
+    def for_inference(self, records: list[Record], localise: bool = False) -> WSODDatasetMapper:
+        """To `localise` is to look for each image's own tags, where size weighting applies."""
         stages = self._image_stages(records, training=False)
         run_stages(stages, records, self.model)
+        if localise and self.cfg.MODEL.SIZE.WEIGHT:
+            stages.append(self.estimate_sizes(records))
         return WSODDatasetMapper(self.cfg, False, stores=[stage.store for stage in stages])
 
-    def _fitted_stages(self, data: Datasets) -> list[Stage]:
+    def _fitted_stages(self, sizes: Stage | None) -> list[Stage]:
         cfg, model = self.cfg, self.cfg.MODEL
         stages: list[Stage] = []
         if model.TEACHER.ENABLED:
-            stages.append(PseudoBoxStage(cfg, self.make_run(teacher_config(cfg))))
+            stages.append(PseudoBoxStage(cfg, self.run.teacher))
         elif model.CLASS_MAPS.ENABLED:
-            stages.append(SeedStage(cfg, data.train, self._features))
+            stages.append(SeedStage(cfg, self._class_maps, sizes if model.SIZE.WEIGHT else None))
         if model.CAP.ENABLED:
-            stages.append(
-                ContextStage(cfg, self.make_run(classifier_config(cfg)), model.CAP.WEIGHTS)
-            )
-        if data.sized:
-            prepare = partial(run_stages, [self._features], data.sized, self.model)
-            stages.append(SizeStage(cfg, data.sized, self._features, prepare))
+            classifier = type(self.run)(classifier_config(cfg))
+            stages.append(ContextStage(cfg, classifier, model.CAP.WEIGHTS))
         return stages
 
-    def for_training(self, data: Datasets) -> tuple[list[Record], WSODDatasetMapper]:
-        records = data.train
-        image_stages, fitted = self._image_stages(records, True), self._fitted_stages(data)
-        run_stages(image_stages, records, self.model)
+    def for_training(self) -> TrainingSet:
+        records = self.data.train
+        stages = self._image_stages(records, training=True)
+        run_stages(stages, records, self.model)
+        sizes = self.estimate_sizes(records) if uses_sizes(self.cfg) else None
+        fitted = self._fitted_stages(sizes)
         run_stages(fitted, records, self.model)
         for stage in fitted:
             if isinstance(stage, PseudoBoxStage) and comm.is_main_process():
                 stage.export()
-        stores = [stage.store for stage in image_stages + fitted]
-        return records, WSODDatasetMapper(self.cfg, True, stores=stores)
+        ease = None
+        if sizes and self.cfg.MODEL.SIZE.ORDER:
+            ease = np.array([sizes.store.load(record)["sizes"].tolist() for record in records])
+        stores = [stage.store for stage in (*stages, *fitted, sizes) if stage]
+        return TrainingSet(records, WSODDatasetMapper(self.cfg, True, stores=stores), ease)

@@ -31,7 +31,9 @@ logger = logging.getLogger(__name__)
 def _generate(cfg: CfgNode, records: list[Record]) -> list[Proposals]:
     generator = build_proposal_generator(cfg, {})
     if not isinstance(generator, ProposalGenerator):
-        raise InputError("MODEL.PROPOSAL_GENERATOR.NAME must be SelectiveSearch or FeatureTree")
+        raise InputError(
+            "MODEL.PROPOSAL_GENERATOR.NAME must be SelectiveSearch, EdgeBoxes or FeatureTree"
+        )
     if generator.uses_features and cfg.MODEL.WEIGHTS:
         raise InputError("feature-tree proposals use the hub's backbone; leave out MODEL.WEIGHTS")
     model = build_seeded_model(cfg) if generator.uses_features else None

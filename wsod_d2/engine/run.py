@@ -1,7 +1,7 @@
 """One config's run: its data, model and stages, to train or to evaluate."""
 
 import logging
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from wsod_d2.engine.loop import build_seeded_model, run_training
 from wsod_d2.engine.pipeline import Pipeline
 from wsod_d2.engine.schedule import settle_schedule
 from wsod_d2.engine.sgd import SGDTrainer
+from wsod_d2.engine.stages.pseudo_boxes import teacher_config
 from wsod_d2.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -45,22 +46,27 @@ class Run:
         self.cfg = _settle(cfg, self.data)
         self.results: dict[str, Any] = {}
 
-    def _build(self, cfg: CfgNode) -> None:
-        self.model = build_seeded_model(cfg)
-        self.pipeline = Pipeline(self.cfg, self.model, Run)
+    @cached_property
+    def teacher(self) -> "Run":
+        return Run(teacher_config(self.cfg))
+
+    def build(self, cfg: CfgNode | None = None) -> None:
+        """Make an untrained `self.model`, by default of the run's own config, and its pipeline."""
+        self.model = build_seeded_model(cfg or self.cfg)
+        self.pipeline = Pipeline(self)
 
     def _evaluate(self) -> dict[str, Any]:
         self.results = evaluate(self.pipeline, self.data)
         return self.results
 
     def _fit(self, cfg: CfgNode, **options: Any) -> None:
-        self._build(cfg)
+        self.build(cfg)
         trainer_class: Any = SGDTrainer
         if cfg.MODEL.ROI_HEADS.NAME == "SVMROIHeads":
             from wsod_d2.engine.mil import MILTrainer  # scikit-learn is slow to import
 
             trainer_class = MILTrainer
-        trainer = trainer_class(cfg, self.model, partial(self.pipeline.for_training, self.data))
+        trainer = trainer_class(cfg, self.model, self.pipeline.for_training)
         run_training(cfg, trainer, self.data.class_names, **options)
 
     def train(self, resume: bool = False, progress_bar: bool = False) -> dict[str, Any]:
@@ -84,7 +90,7 @@ class Run:
         """Make `self.model` the trained model of this config that the file `weights` holds."""
         cfg = self.cfg.clone()
         cfg.MODEL.update(WEIGHTS=weights)
-        self._build(cfg)
+        self.build(cfg)
         loaded = Checkpointer(self.model, "", {}, whole_model=True).load(weights)
         if "wsod" in loaded and loaded["wsod"]["class_names"] != self.data.class_names:
             raise InputError(f"{weights}: its classes are not those of the data sets")

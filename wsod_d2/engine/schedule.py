@@ -16,9 +16,13 @@ def settle_schedule(cfg: CfgNode, images: int, processes: int) -> CfgNode:
     if solver.IMS_PER_BATCH < 1 or solver.IMS_PER_PASS < 0:
         raise InputError("SOLVER.IMS_PER_BATCH must be positive, and IMS_PER_PASS not negative")
     if cfg.MODEL.ROI_HEADS.NAME == "SVMROIHeads":
-        rounds = 1 + cfg.MODEL.MIL.BATCHES * cfg.MODEL.MIL.ROUNDS
+        if min(cfg.MODEL.CURRICULUM.BATCHES, cfg.MODEL.MIL.ROUNDS) < 1:
+            raise InputError("SVMROIHeads needs positive MODEL.CURRICULUM.BATCHES and MIL.ROUNDS")
+        rounds = 1 + cfg.MODEL.CURRICULUM.BATCHES * cfg.MODEL.MIL.ROUNDS
         solver.MAX_ITER = min(solver.MAX_ITER or rounds, rounds)
         return cfg
+    if cfg.MODEL.CURRICULUM.BATCHES < 0 or not 0 <= cfg.MODEL.CURRICULUM.RAMP <= 1:
+        raise InputError("MODEL.CURRICULUM.BATCHES cannot be negative, and RAMP runs from 0 to 1")
     if not solver.MAX_ITER:
         iterations = math.ceil(solver.EPOCHS * images / solver.IMS_PER_BATCH)
         solver.MAX_ITER = max(iterations, solver.MIN_ITER)

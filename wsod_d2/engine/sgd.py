@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from wsod_d2.config import choose
 from wsod_d2.data.loader import train_batches
+from wsod_d2.data.samplers import ShuffledSampler, SizeCurriculumSampler
 from wsod_d2.engine.loop import TrainingData
 
 
@@ -50,10 +51,17 @@ class SGDTrainer(SimpleTrainer):
         self.register_hooks([hooks.LRScheduler(optimizer, build_lr_scheduler(cfg, optimizer))])
 
     def prepare(self, start_iter: int) -> None:
+        records, mapper, sizes = self.data()
+        solver, curriculum = self.cfg.SOLVER, self.cfg.MODEL.CURRICULUM
+        sampler = ShuffledSampler(len(records), self.cfg.SEED)
+        if sizes is not None:
+            ramp = round(curriculum.RAMP * solver.MAX_ITER * solver.IMS_PER_BATCH)
+            sampler = SizeCurriculumSampler(sizes, ramp, curriculum.BATCHES, self.cfg.SEED)
         self._stream = train_batches(
-            *self.data(),
-            batch_size=self.cfg.SOLVER.IMS_PER_BATCH,
-            seed=self.cfg.SEED,
+            records,
+            mapper,
+            sampler,
+            batch_size=solver.IMS_PER_BATCH,
             start_iter=start_iter,
             workers=self.cfg.DATALOADER.NUM_WORKERS,
         )

@@ -2,18 +2,18 @@
 
 from wsod_d2.labeling.assignment import Labels, assign_labels, sample_proposals
 from wsod_d2.labeling.clusters import cluster_seeds
-from wsod_d2.labeling.priors import context_prior, size_prior
+from wsod_d2.labeling.priors import SizeWeight, context_prior
 from wsod_d2.labeling.seeds import Seeds, best_proposals, mist_seeds, top_seeds
 
 __all__ = [
     "Labels",
     "Seeds",
+    "SizeWeight",
     "assign_labels",
     "best_proposals",
     "cluster_seeds",
     "context_prior",
     "mist_seeds",
     "sample_proposals",
-    "size_prior",
     "top_seeds",
 ]

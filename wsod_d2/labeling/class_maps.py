@@ -1,5 +1,7 @@
 """Class maps: where a linear classifier on patches, trained from tags, sees each class."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -10,6 +12,8 @@ _FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
 _AFFINITY_TEMPERATURE, _SMOOTHING_STEPS = 0.1, 3
 _BACKGROUND_QUANTILE = 0.1
 _UPSAMPLING = 2
+_EXTENT_LEVELS, _EXTENT_MASS = (0.2, 0.35, 0.5, 0.65, 0.8), 0.5
+_THRESHOLD_SHIFTS, _SHIFT_COST = np.arange(-6, 7) / 20, 3
 
 
 def pooled_logits(logits: Tensor) -> Tensor:
@@ -59,3 +63,32 @@ def component_boxes(class_map: Tensor, threshold: float, min_mass: float) -> Ten
     mass = np.bincount(parts.ravel(), values.ravel())[1:]
     boxes = np.array([(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(parts)])
     return torch.from_numpy(boxes[mass >= min_mass * mass.max()]) / _UPSAMPLING
+
+
+def _largest_share(boxes: Tensor, class_map: Tensor) -> Tensor:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1).max() / class_map.numel()
+
+
+def map_extents(class_map: Tensor) -> Tensor:
+    """At each of several levels, the shares of the image that an (H, W) map and its largest
+    component's box cover."""
+    class_map, shares = class_map.cpu(), []
+    for level in _EXTENT_LEVELS:
+        shares.append((class_map >= level * class_map.max()).float().mean())
+        shares.append(_largest_share(component_boxes(class_map, level, _EXTENT_MASS), class_map))
+    return torch.stack(shares).float()
+
+
+def sized_component_boxes(
+    class_map: Tensor, threshold: float, min_mass: float, prior: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """As `component_boxes`, at the best threshold by closeness to the given one times `prior`.
+
+    Args:
+        prior: weighs the share of the image that the largest box covers.
+    """
+    shifts = [shift for shift in _THRESHOLD_SHIFTS if 0 <= threshold + shift <= 1]
+    cuts = [component_boxes(class_map, threshold + shift, min_mass) for shift in shifts]
+    shares = torch.stack([_largest_share(boxes, class_map) for boxes in cuts])
+    closeness = torch.exp(-_SHIFT_COST * torch.tensor(shifts) ** 2)
+    return cuts[int((closeness * prior(shares)).argmax())]

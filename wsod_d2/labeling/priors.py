@@ -1,5 +1,7 @@
 """Priors: factors on proposals' scores that steer which one becomes the seed."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -21,17 +23,22 @@ def context_prior(context_probs: Tensor, valid: Tensor, threshold: float) -> Ten
     return (allowed & valid[:, :, None]).float()
 
 
-def size_prior(sizes: Tensor, estimates: Tensor, errors: Tensor, steepness: float) -> Tensor:
+@dataclass(frozen=True)
+class SizeWeight:
     """Size weighting (Shi and Ferrari, Eq. 1): fade out sizes beyond 3 sigma of the estimate.
 
     Args:
-        sizes: (B, R) proposal sizes.
-        estimates: (B, C) estimated object sizes, in the same unit.
-        errors: (B, C) the estimates' standard deviations.
+        root: a size is this root of a box's share of the image.
         steepness: the paper's delta.
-
-    Returns:
-        (B, R, C) weights in (0, 1).
     """
-    distance = (sizes[:, :, None] - estimates[:, None]).abs()
-    return torch.sigmoid(steepness * (3 * errors[:, None] - distance))
+
+    root: int
+    steepness: float
+
+    def __call__(self, shares: Tensor, estimates: Tensor, errors: Tensor) -> Tensor:
+        """Weigh boxes by estimated sizes and their standard deviations. The three broadcast.
+
+        Where an estimate is NaN, the weight is 1.
+        """
+        distance = (shares ** (1 / self.root) - estimates).abs()
+        return torch.sigmoid(self.steepness * (3 * errors - distance)).nan_to_num(1)

@@ -17,6 +17,7 @@ STRIPS = (
     (1, 0, 1 + _STRIP, 1),
     (0, 1, 1, 1 + _STRIP),
 )
+_RING, _RING_WEIGHT = 2, 0.6  # the first in cells
 
 
 def _taps(low: Tensor, high: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -68,6 +69,21 @@ def strip_means(features: Tensor, boxes: Tensor) -> Tensor:
     strips = (origin + extent * boxes.new_tensor(STRIPS)).flatten(0, 1)
     areas = (strips[:, 2:] - strips[:, :2]).prod(1).clamp(min=1e-2)
     return box_sums(features, strips, 1 / areas).view(len(boxes), len(STRIPS) * len(features))
+
+
+def contrast_means(features: Tensor, boxes: Tensor) -> Tensor:
+    """Describe (R, 4) boxes, in cells, by their (R, D) means less part of their surroundings'.
+
+    A linear model then marks down a box that cuts through an object, with no example of one.
+    """
+    limits = boxes.new_tensor(features.shape[:0:-1]).repeat(2)
+    grown = (boxes + boxes.new_tensor([-_RING, -_RING, _RING, _RING])).clamp(0 * limits, limits)
+    both = torch.cat([boxes, grown])
+    inner, outer = box_sums(features, both).tensor_split(2)
+    area, outer_area = (both[:, 2:] - both[:, :2]).prod(1, keepdim=True).tensor_split(2)
+    # The ring counts one cell more, so that it fades out as a box fills the image.
+    ring_weight = _RING_WEIGHT / (outer_area - area + 1)
+    return inner.mul_(1 / area.clamp(min=1e-2) + ring_weight).addcmul_(outer, -ring_weight)
 
 
 def context_means(features: Tensor, boxes: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.io import loadmat
+from scipy.special import logit
 
 from wsod_d2.errors import InputError
 from wsod_d2.proposals.files import Proposals
@@ -45,7 +46,9 @@ def read_split_file(path: Path, names: list[str]) -> list[Proposals]:
     if content["boxes"].dtype != object:
         raise InputError(f"{path}: holds one image's boxes; give the folder of all such files")
     boxes = content["boxes"].ravel()
-    scores = content["boxScores"].ravel() if "boxScores" in content else [None] * len(boxes)
+    scores = [None] * len(boxes)
+    if "boxScores" in content:  # EdgeBoxes' run from 0 to 1
+        scores = [logit(row.clip(1e-6, 1 - 1e-6)) for row in content["boxScores"].ravel()]
     listed = names  # without a list of its own, the file is in the data set's order
     if "images" in content:
         listed = [

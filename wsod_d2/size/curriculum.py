@@ -1,11 +1,16 @@
-"""The order in which images enter training (Shi and Ferrari, section 3.2)."""
+"""The order in which images enter training (Shi and Ferrari, sections 3.2 and 5)."""
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy.stats import rankdata
 
 
-def curriculum_batches(ease: Tensor, present: Tensor, batches: int) -> Tensor:
-    """Split each class's images into equal batches, the easiest first.
+def batch_numbers(ease: np.ndarray, batches: int) -> np.ndarray:
+    """Split (N,) images into equal batches, numbered from 0, the easiest first."""
+    return (rankdata(-ease, "ordinal").astype(int) - 1) * batches // max(len(ease), 1)
+
+
+def class_batches(ease: np.ndarray, present: np.ndarray, batches: int) -> np.ndarray:
+    """Split each class's images on their own.
 
     Args:
         ease: (N, C) estimated object sizes, or random numbers for the baseline.
@@ -14,6 +19,24 @@ def curriculum_batches(ease: Tensor, present: Tensor, batches: int) -> Tensor:
     Returns:
         (N, C) batch numbers from 0; `batches` where the tag is absent.
     """
-    order = ease.masked_fill(~present, -torch.inf).argsort(dim=0, descending=True, stable=True)
-    batch = order.argsort(0) * batches // present.sum(0).clamp(min=1)
-    return batch.masked_fill(~present, batches)
+    numbers = np.full(present.shape, batches)
+    for column, rows in enumerate(present.T):
+        numbers[rows, column] = batch_numbers(ease[rows, column], batches)
+    return numbers
+
+
+def image_order(sizes: np.ndarray) -> np.ndarray:
+    """One order for a model that learns all classes at once: (N,) indices, large objects first.
+
+    Sizes are ranked within their class, so that classes of small objects start as early as the
+    others. An image has the mean rank of its tags, and those with none are spread evenly.
+
+    Args:
+        sizes: (N, C) estimates, NaN where the tag is absent.
+    """
+    present = ~np.isnan(sizes)
+    ranks = (rankdata(-sizes, axis=0, nan_policy="omit") - 0.5) / present.sum(0).clip(min=1)
+    turns = np.nansum(ranks, 1) / present.sum(1).clip(min=1)
+    untagged = ~present.any(1)
+    turns[untagged] = (np.arange(untagged.sum()) + 0.5) / max(int(untagged.sum()), 1)
+    return turns.argsort(kind="stable")

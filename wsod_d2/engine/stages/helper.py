@@ -25,6 +25,8 @@ def share_data(helper: CfgNode, cfg: CfgNode) -> None:
     helper.DATASETS.TRAIN = cfg.DATASETS.TRAIN
     helper.DATASETS.TAG_TABLE.update(cfg.DATASETS.TAG_TABLE)
     helper.DATASETS.SALIENCY_MAPS = cfg.DATASETS.SALIENCY_MAPS or helper.DATASETS.SALIENCY_MAPS
+    helper.DATASETS.SIZE_TABLE.update(cfg.DATASETS.SIZE_TABLE)
+    helper.DATASETS.SIZES = cfg.DATASETS.SIZES
     helper.SEED, helper.CACHE.DIR = cfg.SEED, cfg.CACHE.DIR
     helper.DATALOADER.NUM_WORKERS = cfg.DATALOADER.NUM_WORKERS
     helper.MODEL.DEVICE, helper.MODEL.PRECISION = cfg.MODEL.DEVICE, cfg.MODEL.PRECISION
@@ -36,17 +38,35 @@ def _weights_key(path: str) -> str:
     return path and file_digest(PathManager.get_local_path(path))
 
 
-def _model_key(run: "Run") -> str:
-    """A key for all that decides the model of `run`, and for no place where a file lies."""
+def teacher_weights(student: CfgNode) -> str:
+    """Given weights are those of the first round's teacher."""
+    return student.MODEL.TEACHER.WEIGHTS if student.MODEL.TEACHER.ROUNDS == 1 else ""
+
+
+def _testing(run: "Run") -> list[Any]:
+    return [run.cfg.TEST.AUG, run.cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST]
+
+
+def _model_key(run: "Run", trained: str) -> str:
+    """A key for all that decides the model of `run`, and for no place where a file lies.
+
+    Args:
+        trained: that model's weights, if they are given.
+    """
     cfg = run.cfg.clone()
     del cfg.MODEL["DEVICE"], cfg.SOLVER["CHECKPOINT_PERIOD"], cfg.CACHE["DIR"]
-    weights = [_weights_key(node.pop("WEIGHTS")) for node in (cfg.MODEL, cfg.MODEL.CAP)]
+    model = cfg.MODEL
+    del model.TEACHER["CONFIG"], model.TEACHER["OVERRIDES"], model.TEACHER["WEIGHTS"]
+    paths = [node.pop("WEIGHTS") for node in (model, model.CAP)]
+    paths += [trained, model.PROPOSAL_GENERATOR.pop("EDGE_MODEL")]
+    taught = model.TEACHER.ENABLED and not trained
     return settings_key(
         [cfg.MODEL, cfg.INPUT, cfg.SOLVER, cfg.CACHE, cfg.SEED, str(compute_dtype(run.cfg))],
         [cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN, cfg.DATASETS.PROPOSAL_GRID],
         # A teacher's own context probabilities depend on the views.
         cfg.MODEL.CAP.ENABLED and cfg.TEST.AUG,
-        weights,
+        [_weights_key(path) for path in paths],
+        taught and [_model_key(run.teacher, teacher_weights(run.cfg)), _testing(run.teacher)],
         data_key(run.data.train + run.data.sized),
     )
 
@@ -64,9 +84,8 @@ class HelperStage(Stage):
     def __init__(self, cfg: CfgNode, run: "Run", weights: str, *settings: Any) -> None:
         if run.cfg.DATASETS.TRAIN != cfg.DATASETS.TRAIN:
             raise InputError(f"the {self.title}'s OVERRIDES cannot change DATASETS.TRAIN")
-        key = _model_key(run)
-        testing = run.cfg.TEST.AUG, run.cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST
-        super().__init__(cfg, key, _weights_key(weights), testing, settings)
+        key = _model_key(run, weights)
+        super().__init__(cfg, key, _testing(run), settings)
         self.run = run
         self.weights = weights
         self.folder = cache_root(cfg.CACHE.DIR) / f"{self.title.replace(' ', '-')}-{key}"
@@ -77,7 +96,7 @@ class HelperStage(Stage):
         else:
             self.run.train_as_helper(self.folder, self.title)
         self.model = self.run.model.eval()
-        self._mapper = self.run.pipeline.for_inference(self.run.data.train)
+        self._mapper = self.run.pipeline.for_inference(self.run.data.train, localise=True)
         self._records = {record["file_name"]: record for record in self.run.data.train}
 
     def inputs(self, sample: Sample) -> Record:

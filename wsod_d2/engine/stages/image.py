@@ -22,10 +22,14 @@ from wsod_d2.modeling.meta_arch.base import BackboneModel
 from wsod_d2.modeling.proposal_generators import ProposalGenerator
 
 
+def _state_key(module: nn.Module) -> str:
+    return digest(save({name: w.cpu().contiguous() for name, w in module.state_dict().items()}))
+
+
 def _frozen_key(module: nn.Module, complaint: str) -> str:
     if any(parameter.requires_grad for parameter in module.parameters()):
         raise InputError(complaint)
-    return digest(save({name: w.cpu().contiguous() for name, w in module.state_dict().items()}))
+    return _state_key(module)
 
 
 def _feature_settings(cfg: CfgNode, model: BackboneModel) -> list[Any]:
@@ -81,7 +85,8 @@ class ProposalStage(Stage):
         self, cfg: CfgNode, generator: ProposalGenerator, features: FeatureStage | None
     ) -> None:
         """`features` is None for a generator that uses none."""
-        super().__init__(cfg, cfg.MODEL.PROPOSAL_GENERATOR, features and features.key)
+        settings = {**cfg.MODEL.PROPOSAL_GENERATOR, "EDGE_MODEL": _state_key(generator)}
+        super().__init__(cfg, settings, features and features.key)
         self.generator = generator
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:

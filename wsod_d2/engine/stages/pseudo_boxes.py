@@ -12,10 +12,11 @@ from torch import Tensor
 
 from wsod_d2.config import choose, load_config, override
 from wsod_d2.engine.stages.base import Sample
-from wsod_d2.engine.stages.helper import HelperStage, share_data
+from wsod_d2.engine.stages.helper import HelperStage, share_data, teacher_weights
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
 from wsod_d2.labeling.pseudo_boxes import excavate, top_box
+from wsod_d2.modeling.meta_arch.rcnn import size_weights
 from wsod_d2.modeling.roi_heads.base import boxes_by_class
 
 if TYPE_CHECKING:
@@ -30,6 +31,14 @@ def teacher_config(student: CfgNode) -> CfgNode:
     settings = student.MODEL.TEACHER
     if not settings.CONFIG:
         raise InputError("MODEL.TEACHER.CONFIG must name the teacher's config")
+    if settings.ROUNDS < 1:
+        raise InputError("MODEL.TEACHER.ROUNDS must be at least 1")
+    if settings.ROUNDS > 1:  # the same detector, a round earlier
+        cfg = student.clone()
+        cfg.defrost()
+        cfg.MODEL.TEACHER.ROUNDS -= 1
+        share_data(cfg, student)
+        return cfg
     cfg = load_config(settings.CONFIG)
     share_data(cfg, student)
     override(cfg, settings.OVERRIDES, "MODEL.TEACHER.OVERRIDES")
@@ -52,12 +61,14 @@ class PseudoBoxStage(HelperStage):
         self.select = choose(
             {"top": top_box, "pge": excavate}, "MODEL.TEACHER.BOXES", teacher.BOXES
         )
-        super().__init__(cfg, run, teacher.WEIGHTS, teacher.BOXES)
+        super().__init__(cfg, run, teacher_weights(cfg), teacher.BOXES)
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
         inputs = self.inputs(sample)
         boxes, scores, size = self.model.score_regions(inputs)
         boxes, scores = boxes_by_class(boxes.cpu(), scores.shape[1]), scores.cpu()
+        if (weights := size_weights(inputs)) is not None:
+            scores = scores * weights
         original = torch.tensor([inputs["height"], inputs["width"]])
         scale = (original / torch.tensor(size)).flip(0).repeat(2)
         found = [(torch.zeros(0, 4), torch.zeros(0), torch.zeros(0).long())]

@@ -1,95 +1,51 @@
 """Seeds from class maps."""
 
-from collections import Counter
+from functools import partial
 
 import torch
 from detectron2.config import CfgNode
 from torch import Tensor
-from torch.nn import functional as F
 
-from wsod_d2.data.records import Record
-from wsod_d2.engine.parallel import progress
-from wsod_d2.engine.stages.base import Sample, Stage, data_key
-from wsod_d2.engine.stages.image import FeatureStage
-from wsod_d2.errors import InputError
-from wsod_d2.labeling.class_maps import class_maps, component_boxes, pooled_logits
-from wsod_d2.modeling.precision import autocast, compute_dtype
-from wsod_d2.modeling.roi_heads.losses import multi_hot
-
-_IMAGES_PER_STEP, _PATCHES_PER_IMAGE = 32, 256
-# Strong decay keeps the classifier on what a class's patches share, so maps cover whole objects.
-_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 5.0
-
-
-def check_tags_contrast(records: list[Record], class_names: list[str]) -> None:
-    """Refuse a tag that is on every image: nothing then shows which part of an image it names."""
-    counts = Counter(tag for record in records for tag in record["tags"])
-    for tag, count in counts.items():
-        if count == len(records):
-            raise InputError(
-                f"every training image has the tag '{class_names[tag]}', so nothing shows where it "
-                "is. Add images without it (their tags may be empty), or remove the tag"
-            )
+from wsod_d2.engine.stages.base import Sample, Stage
+from wsod_d2.engine.stages.class_maps import ClassMaps
+from wsod_d2.labeling.class_maps import component_boxes, sized_component_boxes
+from wsod_d2.labeling.priors import SizeWeight
 
 
 class SeedStage(Stage):
+    """With `sizes`, a stage that has run before, the size weight chooses where each map is cut."""
+
     name = "seeds"
     fields = ("digest", "tags")
 
-    def __init__(self, cfg: CfgNode, records: list[Record], features: FeatureStage) -> None:
-        self.num_classes = cfg.MODEL.ROI_HEADS.NUM_CLASSES
-        settings = cfg.MODEL.CLASS_MAPS, self.num_classes, cfg.SEED
-        super().__init__(cfg, settings, features.key, data_key(records))
-        self.records = records
-        self.features = features.store
-
-    def _draw(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Some random patches of some random images, (B, P, D), and those images' (B, C) tags."""
-        patches, tags = [], []
-        for index in torch.randint(len(self.records), (_IMAGES_PER_STEP,), generator=generator):
-            record = self.records[index]
-            tokens = self.features.load(record)["features"].flatten(0, 1)
-            order = torch.randperm(len(tokens), generator=generator)
-            patches.append(
-                tokens.index_select(0, order[torch.arange(_PATCHES_PER_IMAGE) % len(order)])
-            )
-            tags.append(torch.tensor(record["tags"], dtype=torch.long))
-        return torch.stack(patches), multi_hot(tags, self.num_classes)
+    def __init__(self, cfg: CfgNode, class_maps: ClassMaps, sizes: Stage | None) -> None:
+        self.weight = SizeWeight(cfg.MODEL.SIZE.ROOT, cfg.MODEL.SIZE.STEEPNESS)
+        weighting = sizes and [sizes.key, self.weight.steepness]
+        super().__init__(cfg, cfg.MODEL.CLASS_MAPS, class_maps.key, weighting)
+        self.class_maps = class_maps
+        self.sizes = sizes
 
     def fit(self) -> None:
-        device, dtype = torch.device(self.cfg.MODEL.DEVICE), compute_dtype(self.cfg)
-        depth = self.features.load(self.records[0])["features"].shape[2]
-        self.classifier = torch.nn.Linear(depth, self.num_classes, device=device)
-        for parameter in self.classifier.parameters():
-            torch.nn.init.zeros_(parameter)
-        steps = self.cfg.MODEL.CLASS_MAPS.ITERS
-        optimizer = torch.optim.AdamW(
-            self.classifier.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY
-        )
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
-        generator = torch.Generator().manual_seed(self.cfg.SEED)
-        for _ in progress(range(steps), "class maps"):
-            patches, present = (x.to(device) for x in self._draw(generator))
-            with autocast(device, dtype):
-                logits = self.classifier(patches)
-            pooled = pooled_logits(logits.float().mT.contiguous())
-            optimizer.zero_grad()
-            F.binary_cross_entropy_with_logits(pooled, present).backward()
-            optimizer.step()
-            schedule.step()
+        self.class_maps.fit()
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
-        tags, settings = sample.record["tags"], self.cfg.MODEL.CLASS_MAPS
-        if not tags:
+        record, settings = sample.record, self.cfg.MODEL.CLASS_MAPS
+        if not record["tags"]:
             return {"seed_boxes": torch.zeros(0, 4), "seed_classes": torch.zeros(0).long()}
-        stored = self.features.load(sample.record)
-        grid = stored["features"].shape[:2]
-        tokens = stored["features"].flatten(0, 1).to(sample.model.device)
-        maps = class_maps(tokens, self.classifier(tokens.float())[:, tags]).T.unflatten(1, grid)
-        boxes = [component_boxes(m, settings.THRESHOLD, settings.MIN_MASS) for m in maps]
-        cell_size = (stored["image_size"] / torch.tensor(grid)).flip(0).repeat(2)
+        maps, cut = self.class_maps(record), (settings.THRESHOLD, settings.MIN_MASS)
+        if self.sizes is None:
+            boxes = [component_boxes(class_map, *cut) for class_map in maps]
+        else:
+            stored = self.sizes.store.load(record)
+            priors = (
+                partial(self.weight, estimates=stored["sizes"][t], errors=stored["size_errors"][t])
+                for t in record["tags"]
+            )
+            boxes = [sized_component_boxes(m, *cut, p) for m, p in zip(maps, priors, strict=True)]
+        image_size = self.class_maps.features.load(record)["image_size"]
+        cell_size = (image_size / torch.tensor(maps.shape[1:])).flip(0).repeat(2)
         counts = torch.tensor([len(found) for found in boxes])
         return {
             "seed_boxes": torch.cat(boxes) * cell_size,
-            "seed_classes": torch.tensor(tags).repeat_interleave(counts),
+            "seed_classes": torch.tensor(record["tags"]).repeat_interleave(counts),
         }

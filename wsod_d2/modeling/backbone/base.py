@@ -4,6 +4,7 @@ from typing import Any
 
 import timm
 import torch
+import torchvision
 from detectron2.config import CfgNode
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
@@ -12,20 +13,29 @@ from torch.nn import functional as F
 from wsod_d2.errors import InputError
 
 
+def _alexnet(name: str, pretrained: bool, num_classes: int) -> nn.Module:
+    """torchvision's AlexNet up to fc7, made to look like a model of timm, which has none."""
+    model = torchvision.models.alexnet(weights="IMAGENET1K_V1" if pretrained else None)
+    model.head_hidden_size = model.classifier.pop(-1).in_features
+    model.pretrained_cfg = timm.models.PretrainedCfg().to_dict()  # ImageNet's, at 224 pixels
+    return model
+
+
 def create_model(cfg: CfgNode, kind: type[nn.Module], **options: Any) -> Any:
     name = cfg.MODEL.TIMM.NAME
-    if not timm.is_model(name):
+    create: Any = _alexnet if name == "alexnet" else timm.create_model
+    if create is not _alexnet and not timm.is_model(name):
         raise InputError(f"MODEL.TIMM.NAME: timm has no model '{name}'")
     # A checkpoint holds the backbone too, so using one needs no network.
     pretrained = cfg.MODEL.TIMM.PRETRAINED and not cfg.MODEL.WEIGHTS
     try:
-        model = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+        model = create(name, pretrained=pretrained, num_classes=0, **options)
     except TypeError:  # another kind of model, which does not know the options
         model = None
     except OSError as error:
         raise InputError(f"the weights of '{name}' could not be downloaded: {error}") from error
     if not isinstance(model, kind):
-        raise InputError(f"MODEL.TIMM.NAME: '{name}' is not a {kind.__name__}")
+        raise InputError(f"MODEL.TIMM.NAME: '{name}' does not suit {cfg.MODEL.BACKBONE.NAME}")
     return model
 
 

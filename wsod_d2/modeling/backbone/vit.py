@@ -42,7 +42,7 @@ class FrozenViT(TimmBackbone):
         self.patch_size = model.patch_embed.patch_size[0]
         self._out_features = ["middle", "last"]
         self._out_feature_channels = dict.fromkeys(self._out_features, model.embed_dim)
-        self._out_feature_strides = dict.fromkeys(self._out_features, self.patch_size)
+        self._out_feature_strides = dict.fromkeys(self._out_features)  # it varies with the image
 
     def train(self, mode: bool = True) -> "FrozenViT":
         return super().train(False)

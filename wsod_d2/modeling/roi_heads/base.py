@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from wsod_d2.labeling import Seeds
 from wsod_d2.labeling.padding import pad, valid_mask
-from wsod_d2.modeling.roi_heads.encoder import RegionEncoder
+from wsod_d2.modeling.roi_heads.encoder import CropEncoder, RegionEncoder, build_encoder
 
 
 def has_seed_stage(cfg: CfgNode) -> bool:
@@ -46,7 +46,7 @@ class RegionHeads(nn.Module):
     def __init__(
         self,
         *,
-        encoder: RegionEncoder,
+        encoder: RegionEncoder | CropEncoder,
         num_classes: int,
         score_threshold: float,
         nms_threshold: float,
@@ -63,7 +63,7 @@ class RegionHeads(nn.Module):
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         heads = cfg.MODEL.ROI_HEADS
         return {
-            "encoder": RegionEncoder(cfg, input_shape[heads.IN_FEATURES[0]]),
+            "encoder": build_encoder(cfg, input_shape),
             "num_classes": heads.NUM_CLASSES,
             "score_threshold": heads.SCORE_THRESH_TEST,
             "nms_threshold": heads.NMS_THRESH_TEST,
@@ -87,7 +87,10 @@ class RegionHeads(nn.Module):
     ) -> dict[str, Tensor]:
         raise NotImplementedError(f"{type(self).__name__} is not trained by gradient descent")
 
-    def detect(self, boxes: Tensor, scores: Tensor, size: tuple[int, int]) -> dict[str, Instances]:
+    def detect(
+        self, boxes: Tensor, scores: Tensor, size: tuple[int, int], prior: Tensor | None = None
+    ) -> dict[str, Instances]:
+        """The (R, C) `prior` steers which box is the best of a class, and never the detections."""
         instances, _ = fast_rcnn_inference_single_image(
             boxes,
             nn.functional.pad(scores, (0, 1)),  # it expects a background column
@@ -96,7 +99,8 @@ class RegionHeads(nn.Module):
             self.nms_threshold,
             self.detections_per_image,
         )
-        rows = scores.argmax(0) if len(scores) else scores.new_zeros(0).long()
+        ranking = scores if prior is None else scores * prior.to(scores.device)
+        rows = ranking.argmax(0) if len(scores) else scores.new_zeros(0).long()
         classes = torch.arange(len(rows), device=rows.device)
         best = Instances(
             size,

@@ -10,8 +10,12 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from wsod_d2.errors import InputError
-from wsod_d2.modeling.pooling import STRIPS, strip_means, to_cells
+from wsod_d2.modeling.backbone import CropNetwork
+from wsod_d2.modeling.pooling import STRIPS, contrast_means, strip_means, to_cells
 from wsod_d2.modeling.precision import autocast, compute_dtype
+
+_MEANS = {"StripMeans": (strip_means, len(STRIPS)), "ContrastMeans": (contrast_means, 1)}
+_CROP_CONTEXT = 16 / 227  # as in R-CNN
 
 
 class RegionEncoder(nn.Module):
@@ -20,12 +24,12 @@ class RegionEncoder(nn.Module):
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
         super().__init__()
         head = cfg.MODEL.ROI_BOX_HEAD
-        if head.POOLER_TYPE == "StripMeans":
-            self.pooler = None
-            pooled = ShapeSpec(channels=input_shape.channels, height=len(STRIPS), width=1)
-        elif input_shape.stride.bit_count() > 1:
+        if head.POOLER_TYPE in _MEANS:
+            self.pooler, (self.means, count) = None, _MEANS[head.POOLER_TYPE]
+            pooled = ShapeSpec(channels=input_shape.channels, height=count, width=1)
+        elif not input_shape.stride or input_shape.stride.bit_count() > 1:
             raise InputError(
-                f"{head.POOLER_TYPE} needs a backbone whose stride is a power of 2; "
+                f"{head.POOLER_TYPE} needs a backbone whose stride is a fixed power of 2; "
                 "set MODEL.ROI_BOX_HEAD.POOLER_TYPE to StripMeans"
             )
         else:
@@ -50,7 +54,7 @@ class RegionEncoder(nn.Module):
         assert features is not None
         boxes = proposals.proposal_boxes
         if self.pooler is None:
-            return strip_means(features, to_cells(boxes.tensor, features, proposals.image_size))
+            return self.means(features, to_cells(boxes.tensor, features, proposals.image_size))
         # The CPU poolers refuse bfloat16.
         return self.pooler([features[None].float().contiguous()], [boxes])
 
@@ -61,3 +65,23 @@ class RegionEncoder(nn.Module):
         pooled = cat([self._pool(*image) for image in zip(features, proposals, strict=True)])
         with autocast(pooled.device, self.dtype):
             return self.box_head(pooled).float()
+
+
+class CropEncoder(nn.Module):
+    """As `RegionEncoder`, from a pass of a frozen network over each box's pixels."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__()
+        if cfg.CACHE.FEATURES or cfg.CACHE.REGIONS:
+            raise InputError("crops are not cached; turn off CACHE.FEATURES and CACHE.REGIONS")
+        self.network = CropNetwork(cfg, _CROP_CONTEXT)
+        self.dim = self.network.dim
+
+    def forward(self, images: Sequence[Tensor], proposals: Sequence[Instances]) -> Tensor:
+        boxes = (image.proposal_boxes.tensor for image in proposals)
+        return cat([self.network(*image) for image in zip(images, boxes, strict=True)])
+
+
+def build_encoder(cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> RegionEncoder | CropEncoder:
+    [name] = cfg.MODEL.ROI_HEADS.IN_FEATURES
+    return CropEncoder(cfg) if name == "pixels" else RegionEncoder(cfg, input_shape[name])

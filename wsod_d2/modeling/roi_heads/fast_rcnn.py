@@ -32,6 +32,7 @@ class FastRCNNROIHeads(RegionHeads):
         assignment: the thresholds of `assign_labels`. SRN's is Fast R-CNN's lower bound for
             background.
         append_seeds: whether the seeds themselves join the proposals.
+        regress: whether to move the proposals, or only to score them.
     """
 
     @configurable
@@ -43,6 +44,7 @@ class FastRCNNROIHeads(RegionHeads):
         sample_size: int,
         positive_fraction: float,
         append_seeds: bool,
+        regress: bool,
         **base: Any,
     ) -> None:
         super().__init__(**base)
@@ -51,6 +53,8 @@ class FastRCNNROIHeads(RegionHeads):
         self.sample_size = sample_size
         self.positive_fraction = positive_fraction
         self.append_seeds = append_seeds
+        self.regress = regress
+        predictor.bbox_pred.requires_grad_(regress)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -65,6 +69,7 @@ class FastRCNNROIHeads(RegionHeads):
             "positive_fraction": heads.POSITIVE_FRACTION,
             # Cached regions hold no description of a seed.
             "append_seeds": heads.PROPOSAL_APPEND_GT and not cfg.CACHE.REGIONS,
+            "regress": cfg.MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_WEIGHT > 0,
         }
 
     def _sample(self, proposals: Instances, seeds: Instances) -> Instances:
@@ -99,7 +104,7 @@ class FastRCNNROIHeads(RegionHeads):
 
     def score(self, descriptions: Tensor, proposals: Instances) -> tuple[Tensor, Tensor]:
         logits, deltas = self.predictor(descriptions)
-        boxes = self.predictor.box2box_transform.apply_deltas(
-            deltas, proposals.proposal_boxes.tensor
-        )
+        boxes = proposals.proposal_boxes.tensor
+        if self.regress:
+            boxes = self.predictor.box2box_transform.apply_deltas(deltas, boxes)
         return boxes, logits.softmax(1)[:, :-1]

@@ -134,6 +134,9 @@ class RefinementROIHeads(RegionHeads):
         if self.cap_threshold is not None:
             probs = pad([p.context_probs for p in proposals]).float()
             prior = context_prior(probs, valid, self.cap_threshold)
+        if proposals[0].has("size_weights"):
+            weights = pad([p.size_weights for p in proposals])
+            prior = weights if prior is None else prior * weights
         if self.wsddn is None:
             current = given_seeds(seeds)
             boxes, valid, prior = self._training_proposals(boxes, valid, prior, current)
