@@ -15,6 +15,7 @@ dependencies:
   - scikit-learn
   - scipy
   - timm >=1.0.27
+  - torchvision
   - tqdm
   # development
   - hypothesis

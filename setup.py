@@ -32,6 +32,7 @@ setup(
         "scipy",
         "timm>=1.0.27",
         "torch>=2.6",
+        "torchvision",
         "tqdm",
     ],
     entry_points={"console_scripts": ["wsod = wsod_d2.cli:main"]},

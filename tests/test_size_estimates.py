@@ -6,10 +6,12 @@ from itertools import combinations, islice
 import numpy as np
 import pytest
 from detectron2.data import DatasetCatalog, build_detection_train_loader
+from detectron2.structures import BoxMode
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wsod_d2.data import SizeCurriculumSampler
+from wsod_d2.data.records import load_sized
 from wsod_d2.engine.run import Run
 from wsod_d2.evaluation import SizeEvaluator
 from wsod_d2.size.curriculum import class_batches, image_order
@@ -80,6 +82,16 @@ def test_true_sizes_score_perfectly(scenes):
         evaluator.process([record | {"sizes": sizes}])
     found = evaluator.evaluate()["sizes"]
     assert found == pytest.approx({"MSE": 0, "tau": 1, "recall-1": 1, "recall-2": 1})
+
+
+def test_a_size_is_that_of_the_largest_single_object(scenes):
+    objects = [
+        {"category_id": 0, "bbox": [0, 0, width, 48], "bbox_mode": BoxMode.XYWH_ABS, **flags}
+        for width, flags in [(32, {}), (64, {}), (100, {"iscrowd": 1}), (128, {"difficult": True})]
+    ]
+    record = DatasetCatalog.get("scenes_sizes")[0] | {"annotations": objects}
+    DatasetCatalog.register("one_scene", lambda: [record])
+    assert load_sized("one_scene")[0]["areas"] == {0: 0.25}
 
 
 def test_a_smaller_sample_is_part_of_a_larger_one(scenes):

@@ -81,7 +81,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
             "WEIGHTS": "",
         }
     )
-    model.MIL = CfgNode({"ROUNDS": 3, "SVM_C": 1.0, "MAX_NEGATIVES": 2000, "OBJECTNESS": 1.0})
+    model.MIL = CfgNode({"ROUNDS": 3, "SVM_C": 1.0, "MAX_NEGATIVES": 0, "OBJECTNESS": 1.0})
     model.CURRICULUM = CfgNode({"BATCHES": 3, "RAMP": 0.5})
     model.SIZE = CfgNode(
         {

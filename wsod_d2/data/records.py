@@ -65,6 +65,8 @@ def load_sized(name: str) -> list[Record]:
     for record in _load(name):
         areas: dict[int, float] = {}
         for item in _objects(record):
+            if item.get("iscrowd"):
+                continue
             *_, width, height = BoxMode.convert(item["bbox"], item["bbox_mode"], BoxMode.XYWH_ABS)
             area = width * height / (record["width"] * record["height"])
             areas[item["category_id"]] = max(area, areas.get(item["category_id"], 0))

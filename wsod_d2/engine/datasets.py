@@ -43,11 +43,8 @@ def _hold_out(records: list[Record], sized: list[Record]) -> list[Record]:
     digests = {record["digest"] for record in sized}
     if held_out := [record for record in records if record["digest"] in digests]:
         records[:] = [record for record in records if record["digest"] not in digests]
-        if not records:
-            raise InputError("every image has a size, which leaves none to train on; give fewer")
-        if lost := {t for r in held_out for t in r["tags"]} - {
-            t for r in records for t in r["tags"]
-        }:
+        left = {tag for record in records for tag in record["tags"]}
+        if lost := {tag for record in held_out for tag in record["tags"]} - left:
             name = class_names([TAG_TABLE_DATASET])[min(lost)]
             raise InputError(f"every image of '{name}' has a size, which leaves none to train on")
         logger.info(f"{len(held_out)} images give sizes, and are not trained on.")

@@ -21,6 +21,7 @@ from wsod_d2.modeling.roi_heads.losses import multi_hot
 from wsod_d2.size.curriculum import class_batches
 
 _WHOLE_IMAGE = -1  # its index, after an image's proposals
+_MIN_NEGATIVES = 2000
 
 
 class _Negative(NamedTuple):
@@ -43,7 +44,7 @@ class MILTrainer(TrainerBase):
     """Iteration 0 trains on whole images. Each later one re-localises, mines and retrains.
 
     An iteration is one pass over the images for all classes. It keeps only the chosen positives and
-    at most twice `MIL.MAX_NEGATIVES` negatives a class, never every proposal's description.
+    a limited number of negatives a class, never every proposal's description.
     """
 
     def __init__(self, cfg: CfgNode, model: WeaklySupervisedRCNN, data: TrainingData) -> None:
@@ -61,6 +62,9 @@ class MILTrainer(TrainerBase):
 
     def prepare(self, start_iter: int) -> None:
         self.records, self.mapper, ease = self.data()
+        # With too few, each SVM forgets what the one before had to reject, and MIL drifts.
+        enough = max(len(self.records), _MIN_NEGATIVES)
+        self.max_negatives = self.cfg.MODEL.MIL.MAX_NEGATIVES or enough
         tags = [torch.tensor(record["tags"], dtype=torch.long) for record in self.records]
         self.present = multi_hot(tags, self.heads.num_classes).numpy() > 0
         if ease is None:
@@ -90,7 +94,7 @@ class MILTrainer(TrainerBase):
                 for proposal in sorted(held[image, category] | {hardest[category]}):
                     margin = margins[proposal, category].item()
                     pool.append(_Negative(margin, image, proposal, descriptions[proposal].copy()))
-                if len(pool) >= 2 * settings.MAX_NEGATIVES:
+                if len(pool) >= 1.5 * self.max_negatives:
                     self._keep_hardest(pool)
 
         self.held = []
@@ -105,7 +109,7 @@ class MILTrainer(TrainerBase):
 
     def _keep_hardest(self, pool: list[_Negative]) -> None:
         pool.sort(key=lambda negative: -negative.margin)
-        del pool[self.cfg.MODEL.MIL.MAX_NEGATIVES :]
+        del pool[self.max_negatives :]
 
     def _examine(self, inputs: Record) -> tuple[np.ndarray, np.ndarray, list[int], list[int]]:
         """Descriptions and margins of an image's regions, and each class's best and hardest one."""

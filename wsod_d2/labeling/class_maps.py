@@ -65,7 +65,8 @@ def component_boxes(class_map: Tensor, threshold: float, min_mass: float) -> Ten
     return torch.from_numpy(boxes[mass >= min_mass * mass.max()]) / _UPSAMPLING
 
 
-def _largest_share(boxes: Tensor, class_map: Tensor) -> Tensor:
+def largest_share(boxes: Tensor, class_map: Tensor) -> Tensor:
+    """The share of the map that the largest of some boxes, in cells, covers."""
     return (boxes[:, 2:] - boxes[:, :2]).prod(1).max() / class_map.numel()
 
 
@@ -75,7 +76,7 @@ def map_extents(class_map: Tensor) -> Tensor:
     class_map, shares = class_map.cpu(), []
     for level in _EXTENT_LEVELS:
         shares.append((class_map >= level * class_map.max()).float().mean())
-        shares.append(_largest_share(component_boxes(class_map, level, _EXTENT_MASS), class_map))
+        shares.append(largest_share(component_boxes(class_map, level, _EXTENT_MASS), class_map))
     return torch.stack(shares).float()
 
 
@@ -89,6 +90,6 @@ def sized_component_boxes(
     """
     shifts = [shift for shift in _THRESHOLD_SHIFTS if 0 <= threshold + shift <= 1]
     cuts = [component_boxes(class_map, threshold + shift, min_mass) for shift in shifts]
-    shares = torch.stack([_largest_share(boxes, class_map) for boxes in cuts])
+    shares = torch.stack([largest_share(boxes, class_map) for boxes in cuts])
     closeness = torch.exp(-_SHIFT_COST * torch.tensor(shifts) ** 2)
     return cuts[int((closeness * prior(shares)).argmax())]

@@ -83,7 +83,7 @@ def contrast_means(features: Tensor, boxes: Tensor) -> Tensor:
     area, outer_area = (both[:, 2:] - both[:, :2]).prod(1, keepdim=True).tensor_split(2)
     # The ring counts one cell more, so that it fades out as a box fills the image.
     ring_weight = _RING_WEIGHT / (outer_area - area + 1)
-    return inner.mul_(1 / area.clamp(min=1e-2) + ring_weight).addcmul_(outer, -ring_weight)
+    return (inner * (1 / area.clamp(min=1e-2) + ring_weight)).addcmul_(outer, -ring_weight)
 
 
 def context_means(features: Tensor, boxes: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ class SizeRegressor:
 
     Args:
         blocks: kinds of (N, D) features, N >= 2. Each counts the same, whatever its scale.
-        sizes: (N,) targets from 0 to 1.
+        sizes: (N,) targets.
 
     Attributes:
         error: the cross-validated root mean square error, which is the paper's sigma.
@@ -39,7 +39,7 @@ class SizeRegressor:
         return np.hstack([b.astype(float) * s for b, s in zip(blocks, self._scales, strict=True)])
 
     def predict(self, blocks: list[np.ndarray]) -> np.ndarray:
-        return (self._model.predict(self._join(blocks)) + self._mean).clip(0, 1)
+        return self._model.predict(self._join(blocks)) + self._mean
 
 
 def source_classes(
@@ -59,7 +59,7 @@ class SizeEstimator:
 
     Args:
         blocks: kinds of (N, D) features.
-        classes, sizes: (N,) each sample's class, and the size of its largest object.
+        classes, sizes: (N,) each sample's class, and the size to learn for it.
         sources: as `source_classes` gives them.
         tell_class: whether the class is a feature too, so that one regressor learns both what the
             classes share and how they differ.
