@@ -62,9 +62,10 @@ def test_a_table_teaches_what_the_boxes_teach(trained, scenes, tmp_path):
     cfg.DATASETS.SIZE_TABLE.update(FILE=str(table), IMAGES=str(scenes / "sizes/images"))
     Run(cfg).train()
     assert same_weights(tmp_path, trained("size_mil").cfg.OUTPUT_DIR)
-    cfg.DATASETS.CORLOC = ("scenes_sizes",)
-    with pytest.raises(InputError, match="same image"):
-        Run(cfg)
+    cfg.DATASETS.update(TEST=("scenes_sizes",))
+    for eval_only in (False, True):
+        with pytest.raises(InputError, match="same image"):
+            Run(cfg, eval_only)
 
 
 def test_sized_photos_are_labelled_but_not_trained_on(scenes, tmp_path):

@@ -33,7 +33,7 @@ def load_size_table(path: StrPath, folder: StrPath, class_names: list[str]) -> l
     ):
         if plain(name) not in classes:
             raise InputError(f"{path}, line {line}: no training image has the tag '{name}'")
-        if not 0 < (share := _share(cell)) <= 1:
+        if not 0 < (share := _share(plain(cell))) <= 1:
             raise InputError(
                 f"{path}, line {line}: '{cell}' is not a size; give the share of the image that "
                 "the object's box covers, above 0 and up to 1 or 100%, as in 0.25 or 25%"

@@ -70,7 +70,7 @@ def load_datasets(cfg: CfgNode, training: bool = True) -> Datasets:
         if name in loaded:
             attach_proposals(loaded[name], path)
     names = class_names(list(loaded))
-    sized = read_size_set(cfg, names) if training else []
+    sized = read_size_set(cfg, names) if training or cfg.DATASETS.SIZE_TABLE.FILE else []
     held_out = _hold_out(loaded.get(TAG_TABLE_DATASET, []), sized)
     train = [record for name in train_names for record in loaded[name]]
 
