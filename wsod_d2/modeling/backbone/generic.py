@@ -7,12 +7,13 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY
 from timm.layers import Format
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from wsod_d2.modeling.backbone.base import TimmBackbone, create_model
 
 
 class FrozenTimm(TimmBackbone):
-    """The model's last two maps, frozen: "middle" and "last"."""
+    """The model's last two maps, frozen, on the finer one's grid: "middle" and "last"."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model.pretrained_cfg)
@@ -22,8 +23,7 @@ class FrozenTimm(TimmBackbone):
         self.channels_last = getattr(model, "output_fmt", None) == Format.NHWC
         self._out_features = names = ["middle", "last"]
         self._out_feature_channels = dict(zip(names, info.channels(), strict=True))
-        strides = [None, None] if self.size else info.reduction()
-        self._out_feature_strides = dict(zip(names, strides, strict=True))
+        self._out_feature_strides = dict.fromkeys(names, None if self.size else info.reduction()[0])
 
     def train(self, mode: bool = True) -> "FrozenTimm":
         return super().train(False)
@@ -35,7 +35,8 @@ class FrozenTimm(TimmBackbone):
         maps = self.model(self.normalize(images))
         if self.channels_last:
             maps = [found.permute(0, 3, 1, 2) for found in maps]
-        return dict(zip(self._out_features, maps, strict=True))
+        middle, last = maps
+        return {"middle": middle, "last": F.interpolate(last, middle.shape[2:], mode="bilinear")}
 
 
 @BACKBONE_REGISTRY.register()
