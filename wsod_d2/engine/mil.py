@@ -17,6 +17,7 @@ from wsod_d2.engine.loop import TrainingData
 from wsod_d2.engine.parallel import progress
 from wsod_d2.errors import InputError
 from wsod_d2.modeling import SVMROIHeads, WeaklySupervisedRCNN
+from wsod_d2.modeling.meta_arch.rcnn import weigh_by_size
 from wsod_d2.modeling.roi_heads.losses import multi_hot
 from wsod_d2.size.curriculum import class_batches
 
@@ -124,7 +125,7 @@ class MILTrainer(TrainerBase):
         best = hardest = [_WHOLE_IMAGE] * self.heads.num_classes
         if len(boxes):
             scores = self.heads.probabilities(margins[:_WHOLE_IMAGE], proposals)
-            best = (scores * getattr(proposals, "size_weights", 1)).argmax(0).tolist()
+            best = weigh_by_size(scores, inputs).argmax(0).tolist()
             hardest = margins[:_WHOLE_IMAGE].argmax(0).tolist()
         return descriptions.numpy(force=True), margins.numpy(force=True), best, hardest
 

@@ -3,14 +3,13 @@
 from wsod_d2.labeling.assignment import Labels, assign_labels, sample_proposals
 from wsod_d2.labeling.clusters import cluster_seeds
 from wsod_d2.labeling.priors import SizeWeight, context_prior
-from wsod_d2.labeling.seeds import Seeds, best_proposals, mist_seeds, top_seeds
+from wsod_d2.labeling.seeds import Seeds, mist_seeds, top_seeds
 
 __all__ = [
     "Labels",
     "Seeds",
     "SizeWeight",
     "assign_labels",
-    "best_proposals",
     "cluster_seeds",
     "context_prior",
     "mist_seeds",

@@ -1,12 +1,11 @@
 """The order in which images enter training (Shi and Ferrari, sections 3.2 and 5)."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 
 def batch_numbers(ease: np.ndarray, batches: int) -> np.ndarray:
     """Split (N,) images into equal batches, numbered from 0, the easiest first."""
-    return (rankdata(-ease, "ordinal").astype(int) - 1) * batches // max(len(ease), 1)
+    return (-ease).argsort(kind="stable").argsort() * batches // max(len(ease), 1)
 
 
 def class_batches(ease: np.ndarray, present: np.ndarray, batches: int) -> np.ndarray:
@@ -34,6 +33,8 @@ def image_order(sizes: np.ndarray) -> np.ndarray:
     Args:
         sizes: (N, C) estimates, NaN where the tag is absent.
     """
+    from scipy.stats import rankdata  # slow to import
+
     present = ~np.isnan(sizes)
     ranks = (rankdata(-sizes, axis=0, nan_policy="omit") - 0.5) / present.sum(0).clip(min=1)
     turns = np.nansum(ranks, 1) / present.sum(1).clip(min=1)

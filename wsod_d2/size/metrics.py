@@ -1,7 +1,6 @@
 """How good size estimates are (Shi and Ferrari, sections 4.2 and 4.4)."""
 
 import numpy as np
-from scipy.stats import kendalltau
 
 from wsod_d2.size.curriculum import batch_numbers
 
@@ -14,6 +13,8 @@ def inter_batch_recall(estimates: np.ndarray, truth: np.ndarray, batches: int) -
 
 def size_metrics(estimates: np.ndarray, truth: np.ndarray, batches: int) -> dict[str, float]:
     """One class's metrics. The last batch's recall is always 1, and left out."""
+    from scipy.stats import kendalltau  # slow to import
+
     recalls = inter_batch_recall(estimates, truth, batches)[:-1]
     return {
         "MSE": float(np.mean((estimates - truth) ** 2)),

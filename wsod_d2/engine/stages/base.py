@@ -37,6 +37,10 @@ class Sample:
         return self._image
 
     @property
+    def rgb(self) -> Tensor:
+        return self.image if self.cfg.INPUT.FORMAT == "RGB" else self.image.flip(0)
+
+    @property
     def resized(self) -> Tensor:
         if self._resized is None:
             limits = self.cfg.INPUT.MIN_SIZE_TEST, self.cfg.INPUT.MAX_SIZE_TEST

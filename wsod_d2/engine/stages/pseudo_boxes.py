@@ -16,7 +16,7 @@ from wsod_d2.engine.stages.helper import HelperStage, share_data, teacher_weight
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
 from wsod_d2.labeling.pseudo_boxes import excavate, top_box
-from wsod_d2.modeling.meta_arch.rcnn import size_weights
+from wsod_d2.modeling.meta_arch.rcnn import weigh_by_size
 from wsod_d2.modeling.roi_heads.base import boxes_by_class
 
 if TYPE_CHECKING:
@@ -67,8 +67,7 @@ class PseudoBoxStage(HelperStage):
         inputs = self.inputs(sample)
         boxes, scores, size = self.model.score_regions(inputs)
         boxes, scores = boxes_by_class(boxes.cpu(), scores.shape[1]), scores.cpu()
-        if (weights := size_weights(inputs)) is not None:
-            scores = scores * weights
+        scores = weigh_by_size(scores, inputs)
         original = torch.tensor([inputs["height"], inputs["width"]])
         scale = (original / torch.tensor(size)).flip(0).repeat(2)
         found = [(torch.zeros(0, 4), torch.zeros(0), torch.zeros(0).long())]

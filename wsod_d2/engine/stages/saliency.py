@@ -33,7 +33,7 @@ class SaliencyStage(Stage):
             self.backbone = build_backbone(cfg).to(model.DEVICE)
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
-        image = sample.image if self.cfg.INPUT.FORMAT == "RGB" else sample.image.flip(0)
+        image = sample.rgb
         if self.built_in:
             batch = self.backbone.resample(image[None]).to(self.cfg.MODEL.DEVICE)
             saliency = 255 * border_saliency(self.backbone(batch / 255)["last"][0]).cpu().numpy()

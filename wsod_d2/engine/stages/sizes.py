@@ -41,8 +41,7 @@ class WholeImageStage(Stage):
         self.network = CropNetwork(self.network_cfg).to(self.cfg.MODEL.DEVICE)
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
-        image = sample.image if self.cfg.INPUT.FORMAT == "RGB" else sample.image.flip(0)
-        image = image.to(self.cfg.MODEL.DEVICE) / 255
+        image = sample.rgb.to(self.cfg.MODEL.DEVICE) / 255
         whole = image.new_tensor([[0, 0, image.shape[2], image.shape[1]]])
         return {"features": self.network(image, whole)[None]}
 

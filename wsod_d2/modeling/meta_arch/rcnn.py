@@ -11,9 +11,10 @@ from wsod_d2.modeling.meta_arch.base import BackboneModel
 from wsod_d2.modeling.roi_heads.base import RegionHeads
 
 
-def size_weights(inputs: dict[str, Any]) -> Tensor | None:
-    """The (R, C) size weights of an image's proposals, if it has any."""
-    return getattr(inputs.get("proposals"), "size_weights", None)
+def weigh_by_size(scores: Tensor, inputs: dict[str, Any]) -> Tensor:
+    """An image's (R, C) scores times its proposals' size weights, if they have any."""
+    weights = getattr(inputs.get("proposals"), "size_weights", None)
+    return scores if weights is None else scores * weights.to(scores.device)
 
 
 @META_ARCH_REGISTRY.register()
@@ -75,6 +76,6 @@ class WeaklySupervisedRCNN(BackboneModel):
         for inputs in batched_inputs:
             boxes, scores, size = self.score_regions(inputs)
             height, width = inputs.get("height", size[0]), inputs.get("width", size[1])
-            found = self.roi_heads.detect(boxes, scores, size, size_weights(inputs))
+            found = self.roi_heads.detect(boxes, scores, size, weigh_by_size(scores, inputs))
             results.append({k: detector_postprocess(v, height, width) for k, v in found.items()})
         return results

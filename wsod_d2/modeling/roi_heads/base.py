@@ -88,9 +88,9 @@ class RegionHeads(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} is not trained by gradient descent")
 
     def detect(
-        self, boxes: Tensor, scores: Tensor, size: tuple[int, int], prior: Tensor | None = None
+        self, boxes: Tensor, scores: Tensor, size: tuple[int, int], ranking: Tensor
     ) -> dict[str, Instances]:
-        """The (R, C) `prior` steers which box is the best of a class, and never the detections."""
+        """The (R, C) `ranking` picks the best box of each class, and never the detections."""
         instances, _ = fast_rcnn_inference_single_image(
             boxes,
             nn.functional.pad(scores, (0, 1)),  # it expects a background column
@@ -99,7 +99,6 @@ class RegionHeads(nn.Module):
             self.nms_threshold,
             self.detections_per_image,
         )
-        ranking = scores if prior is None else scores * prior.to(scores.device)
         rows = ranking.argmax(0) if len(scores) else scores.new_zeros(0).long()
         classes = torch.arange(len(rows), device=rows.device)
         best = Instances(
