@@ -11,9 +11,11 @@ dependencies:
   - numba
   - numpy >=2
   - platformdirs
+  - pycocotools
   - safetensors
   - scikit-learn
   - scipy
+  - tabulate
   - timm >=1.0.27
   - torchvision
   - tqdm
@@ -25,3 +27,4 @@ dependencies:
   - ruff
   - setuptools
   - types-pyyaml
+  - types-tabulate

@@ -1,36 +1,55 @@
 """Train variants of the default recipe on VOC 2007 train, and score them on val.
 
-Usage: ablation.py OUTPUT_FOLDER [VARIANT ...]. Finished variants are only scored again.
+Usage: ablation.py OUTPUT_FOLDER [VARIANT ...]. Finished variants are only printed again.
 """
 
+import json
 import sys
 from pathlib import Path
 
 from wsod_d2 import load_config
 from wsod_d2.engine.run import Run
 
+NO_MASKS = "MODEL.ROI_HEADS.NAME RefinementROIHeads"
+PLAIN_HEAD = (
+    f"{NO_MASKS} MODEL.ROI_HEADS.IN_FEATURES ['last'] MODEL.ROI_BOX_HEAD.POOLER_TYPE StripMeans "
+    "MODEL.REFINEMENT.SEED_COPIES 0"
+)
+NO_ZOOM = f"{PLAIN_HEAD} MODEL.CLASS_MAPS.ZOOMS 0"
+NO_PROTOTYPES = f"{NO_ZOOM} MODEL.CLASS_MAPS.PROTOTYPES False"
+TWO_HEADS = "MODEL.REFINEMENT.NUM_HEADS 2"
+SIZES = "DATASETS.SIZES voc_2012_trainval"
 VARIANTS = {
+    # Each adds a part to the one before.
+    "components": f"{NO_PROTOTYPES} MODEL.CLASS_MAPS.INSTANCES False MODEL.CLASS_MAPS.MIN_MASS 0.5",
+    "instances": NO_PROTOTYPES,
+    "prototypes": NO_ZOOM,
+    "zoom": PLAIN_HEAD,
+    "object-pooler": NO_MASKS,
     "default": "",
+    # Each changes the default.
+    "seed-1": "SEED 1",
+    "seed-2": "SEED 2",
     "no-srn": "MODEL.SRN.ENABLED False",
-    "no-srn-inside": "MODEL.SRN.INSIDE 0.0",
-    "no-absent-loss": "MODEL.REFINEMENT.ABSENT_WEIGHT 0.0",
-    "no-regression": "MODEL.REFINEMENT.BOX_REGRESSION False",
-    "three-heads": "MODEL.REFINEMENT.NUM_HEADS 3",
-    "three-heads-cap": (
-        "MODEL.REFINEMENT.NUM_HEADS 3 MODEL.CAP.ENABLED True "
-        "MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005"
-    ),
+    "two-heads": TWO_HEADS,
+    "two-heads-cap": f"{TWO_HEADS} MODEL.CAP.ENABLED True MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005",
+    "size-order": f"{SIZES} MODEL.SIZE.ORDER True",
+    "size-weight": f"{SIZES} MODEL.SIZE.WEIGHT True",
+    "size-weight-n2": f"{SIZES} MODEL.SIZE.WEIGHT True MODEL.SIZE.SAMPLES 2",
 }
 
 
 def main(output: str, *names: str) -> None:
     for name in names or VARIANTS:
         cfg = load_config("voc2007/fast", VARIANTS[name].split())
-        cfg.DATASETS.TRAIN = cfg.DATASETS.CORLOC = ("voc_2007_train",)
-        cfg.DATASETS.TEST = ("voc_2007_val",)
+        cfg.DATASETS.TRAIN = ("voc_2007_train",)
+        cfg.DATASETS.TEST = cfg.DATASETS.CORLOC = ("voc_2007_val",)
         cfg.OUTPUT_DIR = str(Path(output, name))
-        results = Run(cfg).train(resume=True, progress_bar=True)
-        box, corloc = results["voc_2007_val"]["bbox"], results["voc_2007_train"]["corloc"]["CorLoc"]
+        path = Path(cfg.OUTPUT_DIR, "results.json")
+        if not path.exists():
+            Run(cfg).train(resume=True, progress_bar=True)
+        results = json.loads(path.read_text())["voc_2007_val"]
+        box, corloc = results["bbox"], results["corloc"]["CorLoc"]
         print(f"| {name} | {box['AP50']:.1f} | {box['AP75']:.1f} | {corloc:.1f} |", flush=True)
 
 

@@ -22,7 +22,6 @@ SUBSETS = {"fifth": ("trainval", 5), "tenth": ("test", 10)}
 SPLITS = {
     "full": ("voc_2007_trainval", "voc_2007_test"),
     "subset": ("fifth", "tenth"),
-    "halves": ("voc_2007_train", "voc_2007_val"),
 }
 # The paper's first group of classes for the across-class estimator.
 GROUP = (
@@ -44,13 +43,6 @@ EXTENSIONS = {
 FIGURE_5 = ("chair", "diningtable", "motorbike")
 BASELINE = "MODEL.SIZE.ORDER False MODEL.SIZE.WEIGHT False DATASETS.SIZES ''"
 ORDER_ONLY = "MODEL.SIZE.WEIGHT False"
-WITH_DEFAULT = {
-    "tags": "",
-    "weight": "MODEL.SIZE.WEIGHT True",
-    "weight-n2": "MODEL.SIZE.WEIGHT True MODEL.SIZE.SAMPLES 2",
-    "order": "MODEL.SIZE.ORDER True",
-    "continuous": "MODEL.SIZE.ORDER True MODEL.CURRICULUM.BATCHES 0",
-}
 
 
 def row(*cells: Any, digits: int = 1) -> None:
@@ -123,12 +115,7 @@ def estimators(output: Path) -> None:
     measure(output, "subset", "steep", "size_mil", "MODEL.SIZE.STEEPNESS 30.0")
 
 
-def default_recipe(output: Path) -> None:
-    for name, settings in WITH_DEFAULT.items():
-        measure(output, "halves", name, "fast", settings)
-
-
-PARTS = {f.__name__: f for f in (estimates, baselines, with_sizes, estimators, default_recipe)}
+PARTS = {f.__name__: f for f in (estimates, baselines, with_sizes, estimators)}
 
 
 def main(output: Path, names: list[str]) -> None:

@@ -1,30 +1,30 @@
-# The default recipe: class-map seeds, SRN labels and box regression.
-_BASE_: Base-DINOv2.yaml
+# The default recipe: a seed for each object of a class map, and boxes checked against masks.
+_BASE_: Base-SmallHead.yaml
 MODEL:
+  TIMM:
+    OBJECT_HEAD: 2
   CLASS_MAPS:
     ENABLED: True
+    PROTOTYPES: True
+    THRESHOLD: 0.67
+    MIN_MASS: 0.2
+    INSTANCES: True
+    ZOOMS: 8
   SIZE:
     CLASS_MAPS: True  # read only where sizes are given
-  SRN:
-    ENABLED: True
-    INSIDE: 0.8
   REFINEMENT:
     NUM_HEADS: 1
     SAMPLE_SIZE: 64
+    SEED_COPIES: 8
     ABSENT_WEIGHT: 0.3
     BOX_REGRESSION: True
   ROI_BOX_HEAD:
-    NAME: FastRCNNConvFCHead
-    NUM_FC: 2
-    FC_DIM: 256
+    POOLER_TYPE: Objects
   ROI_HEADS:
+    NAME: ObjectROIHeads
+    IN_FEATURES: [last, attention]
     NMS_THRESH_TEST: 0.4
 SOLVER:
-  OPTIMIZER: AdamW
-  IMS_PER_BATCH: 8
-  BASE_LR: 0.001
-  WEIGHT_DECAY: 0.05
-  LR_SCHEDULER_NAME: WarmupCosineLR
-  WARMUP_ITERS: 50
-  EPOCHS: 6
+  BASE_LR: 0.0015
+  EPOCHS: 4
   MIN_ITER: 600

@@ -21,7 +21,10 @@ settings.load_profile("seeded")
 # Each recipe on a small backbone with random weights, so that nothing is downloaded.
 TINY_VIT = "MODEL.TIMM.NAME test_vit MODEL.TIMM.PRETRAINED False MODEL.TIMM.PATCHES 48"
 TINY = {
-    "fast": f"{TINY_VIT} MODEL.CLASS_MAPS.ITERS 10 SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2",
+    "fast": (
+        f"{TINY_VIT} MODEL.TIMM.OBJECT_HEAD 0 MODEL.CLASS_MAPS.ITERS 10 MODEL.CLASS_MAPS.ZOOMS 1 "
+        "SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2"
+    ),
     "size_mil": (
         f"{TINY_VIT} DATASETS.SIZES scenes_sizes MODEL.MIL.MAX_NEGATIVES 9 MODEL.MIL.ROUNDS 2"
     ),

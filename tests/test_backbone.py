@@ -126,4 +126,4 @@ def test_any_timm_model_describes_regions(name, crops):
 
 def test_roi_pooling_refuses_a_backbone_that_resamples_the_image():
     with pytest.raises(InputError, match="fixed power of 2"):
-        build_model(tiny_config("fast", "", "MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIPool"))
+        build_model(tiny_config("size_deep", "", "MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIPool"))

@@ -21,7 +21,7 @@ from wsod_d2.labeling.class_maps import (
     component_boxes,
     map_extents,
     pooled_logits,
-    sized_component_boxes,
+    sized_threshold,
 )
 from wsod_d2.modeling.roi_heads import losses
 
@@ -107,7 +107,7 @@ def test_the_size_weight_chooses_where_a_map_is_cut():
         def prior(shares):
             return SizeWeight(2, 30)(shares, torch.tensor(estimate), torch.tensor(0.01))
 
-        return sized_component_boxes(class_map, 0.8, 0.5, prior).tolist()
+        return component_boxes(class_map, sized_threshold(class_map, 0.8, 0.5, prior), 0.5).tolist()
 
     assert cut(math.nan) == component_boxes(class_map, 0.8, 0.5).tolist() == [[3, 3, 7, 7]]
     assert cut(0.4) == [[3, 3, 7, 7]] and cut(0.7) == [[1.5, 1.5, 8.5, 8.5]]

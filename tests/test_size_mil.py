@@ -85,7 +85,7 @@ def test_the_trainer_follows_algorithm_1(scenes, tmp_path):
 def test_sizes_steer_the_localisation_and_not_the_detections(trained):
     run = trained("size_mil")
     records, moved = run.data.train, 0
-    plain, weighted = (run.pipeline.for_inference(records, localise=x) for x in (False, True))
+    plain, weighted = run.pipeline.for_inference(records), run.pipeline.for_localising(records)
     for record in records:
         first, second = run.model.eval()([plain(record), weighted(record)])
         assert torch.equal(first["instances"].scores, second["instances"].scores)

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from wsod_d2.engine import commands, propose
+from wsod_d2.engine import analyse, commands, propose
 from wsod_d2.errors import exit_on_bad_input
 
 
@@ -47,6 +47,13 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("images", metavar="IMAGES", help="folder of photos, or one photo")
     predict.add_argument("--output", required=True, help="COCO-format file to write")
     predict.add_argument("--threshold", type=_score, default=0, help="lowest score to keep")
+
+    evaluate = verbs.add_parser("evaluate", help="score a run on true boxes, and sort its errors")
+    evaluate.set_defaults(command=analyse.evaluate)
+    evaluate.add_argument("run", metavar="RUN", help="run folder or checkpoint")
+    evaluate.add_argument("dataset", metavar="DATASET", help="data set name, or COCO-format file")
+    evaluate.add_argument("--images", help="folder of that file's photos (the file's own)")
+    evaluate.add_argument("--output", help="JSON file to write the figures to")
 
     proposals = verbs.add_parser("proposals", help="write or convert a proposal file")
     proposals.set_defaults(command=propose.proposals)

@@ -35,17 +35,28 @@ def add_wsod_config(cfg: CfgNode) -> None:
 
     model = cfg.MODEL
     model.PRECISION = "auto"
-    model.TIMM = CfgNode({"NAME": "", "PRETRAINED": True, "PATCHES": 972})
+    model.TIMM = CfgNode({"NAME": "", "PRETRAINED": True, "PATCHES": 972, "OBJECT_HEAD": -1})
     model.PROPOSAL_GENERATOR.TOPK = 4000
     model.PROPOSAL_GENERATOR.EDGE_MODEL = ""
     model.ROI_BOX_HEAD.FREEZE = False
-    model.CLASS_MAPS = CfgNode({"ENABLED": False, "ITERS": 800, "THRESHOLD": 0.65, "MIN_MASS": 0.5})
+    model.CLASS_MAPS = CfgNode(
+        {
+            "ENABLED": False,
+            "ITERS": 800,
+            "PROTOTYPES": False,
+            "THRESHOLD": 0.65,
+            "MIN_MASS": 0.5,
+            "INSTANCES": False,
+            "ZOOMS": 0,
+        }
+    )
     model.REFINEMENT = CfgNode(
         {
             "NUM_HEADS": 3,
             "SEEDS": "top",
             "CLUSTER_LOSS": False,
             "SAMPLE_SIZE": 0,
+            "SEED_COPIES": 0,
             "ABSENT_WEIGHT": 0.0,
             "BOX_REGRESSION": False,
         }

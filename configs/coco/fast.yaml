@@ -1,4 +1,4 @@
-# The feature cache takes about 95 GB in bfloat16.
+# The feature cache takes about 110 GB in bfloat16.
 _BASE_: ../Base-Fast.yaml
 MODEL:
   ROI_HEADS:

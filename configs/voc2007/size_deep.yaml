@@ -1,8 +1,6 @@
-# Deep MIL on size_mil's boxes, with the default recipe's frozen trunk and small head.
-_BASE_: ../Base-Fast.yaml
+# Deep MIL on size_mil's boxes, with a frozen trunk and a small head.
+_BASE_: ../Base-SmallHead.yaml
 MODEL:
-  CLASS_MAPS:
-    ENABLED: False
   TEACHER:
     ENABLED: True
     CONFIG: voc2007/size_mil
@@ -10,7 +8,6 @@ MODEL:
   SIZE:
     WEIGHT: True
     ESTIMATOR: specific
-    CLASS_MAPS: False
   ROI_HEADS:
     NAME: FastRCNNROIHeads
     IOU_THRESHOLDS: [0.6]  # at 0.5 and with no regression, boxes get looser each round

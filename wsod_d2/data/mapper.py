@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.data import transforms as T
+from detectron2.layers import cat
 from detectron2.structures import BoxMode, Instances
 from torch import Tensor
 
@@ -61,6 +62,7 @@ class WSODDatasetMapper:
         proposal_topk: int,
         proposal_grid: int = 0,
         size_weight: SizeWeight | None = None,
+        attention: bool = False,
     ) -> None:
         self.is_train = is_train
         self.stores = stores
@@ -71,6 +73,7 @@ class WSODDatasetMapper:
         self.proposal_topk = proposal_topk
         self.proposal_grid = proposal_grid
         self.size_weight = size_weight
+        self.attention = attention
 
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
@@ -90,6 +93,7 @@ class WSODDatasetMapper:
             "proposal_topk": cfg.DATASETS[f"PRECOMPUTED_PROPOSAL_TOPK_{mode}"],
             "proposal_grid": cfg.DATASETS.PROPOSAL_GRID if is_train else 0,
             "size_weight": SizeWeight(size.ROOT, size.STEEPNESS) if size.WEIGHT else None,
+            "attention": "attention" in cfg.MODEL.ROI_HEADS.IN_FEATURES[1:],
         }
 
     def __call__(self, record: Record, rng: np.random.Generator | None = None) -> Record:
@@ -101,7 +105,10 @@ class WSODDatasetMapper:
             original, size = tuple(data["image_size"].tolist()), tuple(data["input_size"].tolist())
             transform = T.ResizeTransform(*original, *size)
             if "features" in data:
-                result["features"] = data["features"].permute(2, 0, 1)
+                maps = (
+                    [data["features"], data["attention"]] if self.attention else [data["features"]]
+                )
+                result["features"] = cat(maps, 2).permute(2, 0, 1)
         else:
             image = read_image(record["file_name"], self.channel_order)
             if "saliency" in data and self.is_train:

@@ -1,6 +1,6 @@
 """The only door from a registered data set to training. Tags pass through it and boxes do not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,14 @@ from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath, file_digest
 
 Record = dict[str, Any]
+
+
+def register(name: str, load: Callable[[], list[Record]], **metadata: Any) -> None:
+    """Register a data set with Detectron2, replacing any of that name."""
+    DatasetCatalog.pop(name, None)
+    MetadataCatalog.pop(name, None)
+    DatasetCatalog.register(name, load)
+    MetadataCatalog.get(name).set(**metadata)
 
 
 def _load(name: str) -> list[Record]:

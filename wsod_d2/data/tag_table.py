@@ -4,9 +4,8 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from detectron2.data import DatasetCatalog, MetadataCatalog
-
 from wsod_d2.data.images import list_images
+from wsod_d2.data.records import register
 from wsod_d2.data.table import image_rows, plain
 from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath
@@ -50,7 +49,4 @@ def register_tag_table(name: str, table: StrPath, folder: StrPath) -> None:
         f"{table}: {len(tags)} images and {len(classes)} classes. "
         f"Left out {len(images) - len(tags)} images that the table does not list."
     )
-    DatasetCatalog.pop(name, None)
-    MetadataCatalog.pop(name, None)
-    DatasetCatalog.register(name, lambda: records)
-    MetadataCatalog.get(name).set(thing_classes=classes)
+    register(name, lambda: records, thing_classes=classes)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.data.datasets.pascal_voc import CLASS_NAMES
 from detectron2.structures import BoxMode
 
+from wsod_d2.data.records import register
 from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath
 
@@ -61,10 +61,9 @@ def register_voc(
             for image_id in ids[part]
         ]
 
-    DatasetCatalog.pop(name, None)
-    MetadataCatalog.pop(name, None)
-    DatasetCatalog.register(name, load)
-    MetadataCatalog.get(name).set(
+    register(
+        name,
+        load,
         thing_classes=classes,
         dirname=str(folder),
         year=year,

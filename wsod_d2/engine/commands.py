@@ -73,7 +73,7 @@ def train(
         path.write_text(run.cfg.dump())
 
     records = sorted(run.data.train + run.data.held_out, key=lambda record: record["image_id"])
-    mapper = run.pipeline.for_inference(records, localise=True)
+    mapper = run.pipeline.for_localising(records)
     run.model.eval()
 
     def label(record: Record) -> tuple[str, Instances]:

@@ -1,6 +1,7 @@
 """A trained detector, from its checkpoint alone."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ class Detector:
         >>> [detector.class_names[i] for i in found.pred_classes[found.scores > 0.5]]
     """
 
-    def __init__(self, cfg: CfgNode, model: torch.nn.Module, class_names: list[str]) -> None:
+    def __init__(self, cfg: CfgNode, model: Any, class_names: list[str]) -> None:
         self.cfg = cfg
         self.model = model.eval()
         self.class_names = class_names

@@ -73,8 +73,8 @@ def evaluate(pipeline: Pipeline, data: Datasets) -> dict[str, Any]:
     """Return the metrics by data set, task and name; empty on all but the main process."""
     cfg, results = pipeline.cfg, {}
     for name, records in data.evaluation.items():
-        mapper = pipeline.for_inference(records, localise=name in cfg.DATASETS.CORLOC)
-        loader = inference_batches(records, mapper, cfg.DATALOADER.NUM_WORKERS)
+        prepare = pipeline.for_localising if name in cfg.DATASETS.CORLOC else pipeline.for_inference
+        loader = inference_batches(records, prepare(records), cfg.DATALOADER.NUM_WORKERS)
         results[name] = inference_on_dataset(pipeline.model, loader, _evaluators(cfg, name))
     if not comm.is_main_process():
         return {}

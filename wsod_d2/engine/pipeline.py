@@ -1,9 +1,10 @@
 """Works out which stages a config needs for a data set, runs them, and gives the mapper."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from detectron2.config import CfgNode
 from detectron2.utils import comm
 
 from wsod_d2.data.mapper import WSODDatasetMapper
@@ -30,12 +31,15 @@ if TYPE_CHECKING:
     from wsod_d2.engine.run import Run
 
 
-class Pipeline:
-    """Use it only once the run's model has its weights: features are keyed by the backbone's."""
+class ImagePipeline:
+    """The stages that need no training data.
 
-    def __init__(self, run: "Run") -> None:
-        self.run = run
-        self.cfg, self.data, self.model = run.cfg, run.data, run.model
+    Use it only once the model has its weights: features are keyed by the backbone's.
+    """
+
+    def __init__(self, cfg: CfgNode, model: Any) -> None:
+        self.cfg = cfg
+        self.model = model
 
     @cached_property
     def _features(self) -> FeatureStage:
@@ -69,6 +73,19 @@ class Pipeline:
                 stages.insert(0, self._features)
         return stages
 
+    def for_inference(self, records: list[Record]) -> WSODDatasetMapper:
+        stages = self._image_stages(records, training=False)
+        run_stages(stages, records, self.model)
+        return WSODDatasetMapper(self.cfg, False, stores=[stage.store for stage in stages])
+
+
+class Pipeline(ImagePipeline):
+    """All stages of a run."""
+
+    def __init__(self, run: "Run") -> None:
+        super().__init__(run.cfg, run.model)
+        self.run, self.data = run, run.data
+
     @cached_property
     def _class_maps(self) -> ClassMaps:
         return ClassMaps(self.cfg, self.data.train, self._features)
@@ -90,13 +107,12 @@ class Pipeline:
         run_stages([stage], records, self.model)
         return stage
 
-    def for_inference(self, records: list[Record], localise: bool = False) -> WSODDatasetMapper:
-        """To `localise` is to look for each image's own tags, where size weighting applies."""
-        stages = self._image_stages(records, training=False)
-        run_stages(stages, records, self.model)
-        if localise and self.cfg.MODEL.SIZE.WEIGHT:
-            stages.append(self.estimate_sizes(records))
-        return WSODDatasetMapper(self.cfg, False, stores=[stage.store for stage in stages])
+    def for_localising(self, records: list[Record]) -> WSODDatasetMapper:
+        """For a search for each image's own tags, where size weighting applies."""
+        mapper = self.for_inference(records)
+        if self.cfg.MODEL.SIZE.WEIGHT:
+            mapper.stores = [*mapper.stores, self.estimate_sizes(records).store]
+        return mapper
 
     def _fitted_stages(self, sizes: Stage | None) -> list[Stage]:
         cfg, model = self.cfg, self.cfg.MODEL

@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 from detectron2.data import MetadataCatalog
 from detectron2.evaluation import DatasetEvaluator
-from detectron2.structures import Boxes, pairwise_iou
+from detectron2.structures import Boxes, Instances, pairwise_iou
 from detectron2.utils import comm
+from torch import Tensor
 
+from wsod_d2.evaluation.errors import HIT_IOU
 from wsod_d2.evaluation.truth import true_boxes
+
+
+def is_localised(found: Instances, objects: Tensor) -> bool:
+    """Whether the best of a class's detections hits one of its (N, 4) objects."""
+    top = found.pred_boxes[found.scores.argsort(descending=True)[:1]]
+    return bool((pairwise_iou(top, Boxes(objects)) >= HIT_IOU).any())
 
 
 class CorLocEvaluator(DatasetEvaluator):
@@ -31,10 +39,8 @@ class CorLocEvaluator(DatasetEvaluator):
         for record, output in zip(inputs, outputs, strict=True):
             found = output.get("best_per_class", output["instances"]).to("cpu")
             for category, boxes in self._truth[record["image_id"]].items():
-                candidates = found[found.pred_classes == category]
-                top = candidates.pred_boxes[candidates.scores.argsort(descending=True)[:1]]
-                overlaps = pairwise_iou(top, Boxes(boxes))
-                self._trials.append((category, bool((overlaps >= 0.5).any())))
+                hit = is_localised(found[found.pred_classes == category], boxes)
+                self._trials.append((category, hit))
 
     def evaluate(self) -> dict[str, dict[str, float]] | None:
         gathered = comm.gather(self._trials)

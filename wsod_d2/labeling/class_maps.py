@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 _FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
 _AFFINITY_TEMPERATURE, _SMOOTHING_STEPS = 0.1, 3
+_JOINT_TEMPERATURE = 1 / 6  # for the sum of two similarities
 _BACKGROUND_QUANTILE = 0.1
-_UPSAMPLING = 2
+UPSAMPLING = 2
 _EXTENT_LEVELS, _EXTENT_MASS = (0.2, 0.35, 0.5, 0.65, 0.8), 0.5
 _THRESHOLD_SHIFTS, _SHIFT_COST = np.arange(-6, 7) / 20, 3
 
@@ -28,26 +29,38 @@ def pooled_logits(logits: Tensor) -> Tensor:
     return (masks * logits).mean(2) / (area + 1e-3) + penalty
 
 
-def smooth_by_affinity(features: Tensor, values: Tensor, steps: int) -> Tensor:
-    """Average (P, T) values between the patches that have similar (P, D) features."""
-    unit = F.normalize(features.float()).to(features.dtype)
-    affinity = (unit @ unit.T / _AFFINITY_TEMPERATURE).softmax(1)
+def smooth_by_affinity(
+    features: Tensor, values: Tensor, steps: int, attention: Tensor | None = None
+) -> Tensor:
+    """Average (P, T) values between the patches with similar (P, D) features, and attention."""
+    unit, temperature = F.normalize(features.float()).to(features.dtype), _AFFINITY_TEMPERATURE
+    if attention is not None:
+        unit, temperature = torch.cat([unit, attention], 1), _JOINT_TEMPERATURE
+    affinity = (unit @ unit.T / temperature).softmax(1)
     values = values.to(features.dtype)
     for _ in range(steps):
         values = affinity @ values
     return values.float()
 
 
-def class_maps(features: Tensor, logits: Tensor) -> Tensor:
+def class_maps(
+    features: Tensor, logits: Tensor, attention: Tensor | None = None, peaks: Tensor | None = None
+) -> Tensor:
     """Turn one image's (P, T) patch logits, for its T tags, into (P, T) maps from 0 to 1.
 
     Logits are averaged between patches with similar (P, D) `features`. Each map is then scaled from
     the image's own background level to its peak, because a transformer spreads some evidence of a
     class over the whole image. A patch stays only in the map where it is highest.
+
+    Args:
+        attention: (P, K) codes, which then count in the similarity too.
+        peaks: (T,) the least logits that count as peaks.
     """
-    smooth = smooth_by_affinity(features, logits, _SMOOTHING_STEPS)
+    mean = logits.mean(0)  # taken out meanwhile, as bfloat16 has few digits
+    smooth = smooth_by_affinity(features, logits - mean, _SMOOTHING_STEPS, attention) + mean
+    peaks = smooth.amax(0) if peaks is None else peaks.maximum(smooth.amax(0))
     floor = smooth.quantile(_BACKGROUND_QUANTILE, 0)
-    maps = ((smooth - floor) / (smooth.amax(0) - floor).clamp(min=1e-6)).clamp(min=0)
+    maps = ((smooth - floor) / (peaks - floor).clamp(min=1e-6)).clamp(min=0)
     return maps * (maps == maps.amax(1, keepdim=True))
 
 
@@ -57,12 +70,12 @@ def component_boxes(class_map: Tensor, threshold: float, min_mass: float) -> Ten
     Returns:
         (S, 4) XYXY in cells, S >= 1: the parts with at least `min_mass` times the heaviest's mass.
     """
-    fine = F.interpolate(class_map[None, None], scale_factor=_UPSAMPLING, mode="bilinear")
+    fine = F.interpolate(class_map[None, None], scale_factor=UPSAMPLING, mode="bilinear")
     values = fine[0, 0].cpu().numpy()
     parts, _ = ndimage.label(values >= threshold * values.max())
     mass = np.bincount(parts.ravel(), values.ravel())[1:]
     boxes = np.array([(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(parts)])
-    return torch.from_numpy(boxes[mass >= min_mass * mass.max()]) / _UPSAMPLING
+    return torch.from_numpy(boxes[mass >= min_mass * mass.max()]) / UPSAMPLING
 
 
 def largest_share(boxes: Tensor, class_map: Tensor) -> Tensor:
@@ -80,10 +93,10 @@ def map_extents(class_map: Tensor) -> Tensor:
     return torch.stack(shares).float()
 
 
-def sized_component_boxes(
+def sized_threshold(
     class_map: Tensor, threshold: float, min_mass: float, prior: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """As `component_boxes`, at the best threshold by closeness to the given one times `prior`.
+) -> float:
+    """The best threshold for `component_boxes`, by closeness to the given one times `prior`.
 
     Args:
         prior: weighs the share of the image that the largest box covers.
@@ -92,4 +105,4 @@ def sized_component_boxes(
     cuts = [component_boxes(class_map, threshold + shift, min_mass) for shift in shifts]
     shares = torch.stack([largest_share(boxes, class_map) for boxes in cuts])
     closeness = torch.exp(-_SHIFT_COST * torch.tensor(shifts) ** 2)
-    return cuts[int((closeness * prior(shares)).argmax())]
+    return float(threshold + shifts[int((closeness * prior(shares)).argmax())])

@@ -1,5 +1,7 @@
 """Region features from integral images, at a cost that does not depend on a box's size."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -59,16 +61,18 @@ def to_cells(boxes: Tensor, features: Tensor, image_size: tuple[int, int]) -> Te
     return boxes * boxes.new_tensor([width / image_size[1], height / image_size[0]] * 2)
 
 
-def strip_means(features: Tensor, boxes: Tensor) -> Tensor:
-    """Describe (R, 4) boxes, in cells, by the (R, 9 * D) means over their `STRIPS`.
+def strip_means(
+    features: Tensor, boxes: Tensor, parts: Sequence[Sequence[float]] = STRIPS
+) -> Tensor:
+    """Describe (R, 4) boxes, in cells, by the (R, N * D) means over N `parts` of each.
 
     The contrast between inner and outer strips tells a whole object from a part of one.
     """
     origin = boxes[:, None, :2].repeat(1, 1, 2)
     extent = (boxes[:, None, 2:] - boxes[:, None, :2]).repeat(1, 1, 2)
-    strips = (origin + extent * boxes.new_tensor(STRIPS)).flatten(0, 1)
+    strips = (origin + extent * boxes.new_tensor(parts)).flatten(0, 1)
     areas = (strips[:, 2:] - strips[:, :2]).prod(1).clamp(min=1e-2)
-    return box_sums(features, strips, 1 / areas).view(len(boxes), len(STRIPS) * len(features))
+    return box_sums(features, strips, 1 / areas).view(len(boxes), len(parts) * len(features))
 
 
 def contrast_means(features: Tensor, boxes: Tensor) -> Tensor:

@@ -9,11 +9,14 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import PROPOSAL_GENERATOR_REGISTRY
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from wsod_d2.data.images import to_array
 from wsod_d2.proposals.edge_boxes import edge_boxes, load_edge_model
 from wsod_d2.proposals.feature_tree import feature_tree
 from wsod_d2.proposals.selective_search import selective_search
+
+_LOOKS_WEIGHT = 0.6
 
 
 class ProposalGenerator(nn.Module):
@@ -47,7 +50,11 @@ class FeatureTree(ProposalGenerator):
     uses_features = True
 
     def propose(self, image: Tensor, maps: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        boxes, objectness = feature_tree(list(maps.values()), (image.shape[1], image.shape[2]))
+        grids = dict(maps)
+        if "attention" in grids:  # it parts neighbours that look alike
+            looks = _LOOKS_WEIGHT * F.normalize(grids["last"].float(), dim=0)
+            grids["last"] = torch.cat([looks, grids.pop("attention").float()])
+        boxes, objectness = feature_tree(list(grids.values()), (image.shape[1], image.shape[2]))
         return boxes, objectness.logit(1e-6)
 
 

@@ -1,6 +1,8 @@
 """The patch classifier behind class maps, which seeds and size estimates share."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from detectron2.config import CfgNode
@@ -14,12 +16,14 @@ from wsod_d2.engine.stages.base import data_key
 from wsod_d2.engine.stages.image import FeatureStage
 from wsod_d2.errors import InputError
 from wsod_d2.labeling.class_maps import class_maps, pooled_logits
+from wsod_d2.labeling.prototypes import prototype_weights
 from wsod_d2.modeling.precision import autocast, compute_dtype
 from wsod_d2.modeling.roi_heads.losses import multi_hot
 
 _IMAGES_PER_STEP, _PATCHES_PER_IMAGE = 32, 256
 # Strong decay keeps the classifier on what a class's patches share, so maps cover whole objects.
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 5.0
+_PROTOTYPE_IMAGES = 100  # for each class
 
 
 def check_tags_contrast(records: list[Record], class_names: list[str]) -> None:
@@ -33,13 +37,34 @@ def check_tags_contrast(records: list[Record], class_names: list[str]) -> None:
             )
 
 
+class Patches(NamedTuple):
+    """An image's patches, row by row."""
+
+    features: Tensor  # (P, D)
+    attention: Tensor | None  # (P, K)
+    grid: tuple[int, int]
+
+    @classmethod
+    def of(cls, stored: dict[str, Tensor], cfg: CfgNode) -> "Patches":
+        """From what `FeatureStage` stores."""
+        names = stored.keys() & {"features", "attention"}
+        rows = {name: stored[name].flatten(0, 1).to(cfg.MODEL.DEVICE) for name in names}
+        height, width, _ = stored["features"].shape
+        return cls(rows["features"], rows.get("attention"), (height, width))
+
+    def cell_size(self, image_size: Sequence[int]) -> Tensor:
+        """The factors from XYXY cells to the pixels of an image with this height and width."""
+        return (torch.tensor(image_size) / torch.tensor(self.grid)).flip(0).repeat(2)
+
+
 class ClassMaps:
     """Learns from the tags and cached features of `records`. Call `fit` before asking for maps."""
 
     def __init__(self, cfg: CfgNode, records: list[Record], features: FeatureStage) -> None:
         self.cfg = cfg
         self.num_classes = cfg.MODEL.ROI_HEADS.NUM_CLASSES
-        settings = cfg.MODEL.CLASS_MAPS.ITERS, self.num_classes, cfg.SEED
+        maps = cfg.MODEL.CLASS_MAPS
+        settings = maps.ITERS, maps.PROTOTYPES and [maps.THRESHOLD], self.num_classes, cfg.SEED
         self.key = settings_key(settings, features.key, data_key(records))
         self.records = records
         self.features = features.store
@@ -80,10 +105,32 @@ class ClassMaps:
             F.binary_cross_entropy_with_logits(pooled, present).backward()
             optimizer.step()
             schedule.step()
+        self.classifier.requires_grad_(False)
+        if self.cfg.MODEL.CLASS_MAPS.PROTOTYPES:
+            weight = self.classifier.weight
+            weight.copy_(prototype_weights(self._masked_images(generator), weight))
+
+    def _masked_images(
+        self, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, list[int], Tensor]]:
+        """Some images of each class, as `prototype_weights` takes them."""
+        seen: Counter[int] = Counter()
+        for index in torch.randperm(len(self.records), generator=generator):
+            record = self.records[index]
+            if any(seen[tag] < _PROTOTYPE_IMAGES for tag in record["tags"]):
+                seen.update(record["tags"])
+                patches = Patches.of(self.features.load(record), self.cfg)
+                maps = self.of(patches, record["tags"]).flatten(1)
+                yield patches.features, record["tags"], maps > self.cfg.MODEL.CLASS_MAPS.THRESHOLD
+
+    def logits(self, patches: Patches, tags: list[int]) -> Tensor:
+        return self.classifier(patches.features.float())[:, tags]
+
+    def of(self, patches: Patches, tags: list[int], peaks: Tensor | None = None) -> Tensor:
+        """The (T, H, W) maps of some tags, T >= 1. `peaks` are as for `class_maps`."""
+        maps = class_maps(patches.features, self.logits(patches, tags), patches.attention, peaks)
+        return maps.T.unflatten(1, patches.grid)
 
     def __call__(self, record: Record) -> Tensor:
-        """The (T, H, W) maps of the record's tags, T >= 1."""
-        features = self.features.load(record)["features"]
-        tokens = features.flatten(0, 1).to(self.cfg.MODEL.DEVICE)
-        logits = self.classifier(tokens.float())[:, record["tags"]]
-        return class_maps(tokens, logits).T.unflatten(1, features.shape[:2])
+        """The maps of the record's tags."""
+        return self.of(Patches.of(self.features.load(record), self.cfg), record["tags"])

@@ -37,7 +37,7 @@ def classifier_config(detector: CfgNode) -> CfgNode:
     share_data(cfg, detector)
     cfg.MODEL.update({key: detector.MODEL[key] for key in _SHARED_WITH_DETECTOR})
     cfg.MODEL.META_ARCHITECTURE = "ContextClassifier"
-    cfg.MODEL.ROI_HEADS.IN_FEATURES = detector.MODEL.ROI_HEADS.IN_FEATURES
+    cfg.MODEL.ROI_HEADS.IN_FEATURES = detector.MODEL.ROI_HEADS.IN_FEATURES[:1]
     cfg.MODEL.CAP.update(SIMPLE_MASK_OUT=cap.SIMPLE_MASK_OUT, GAIN=cap.GAIN)
     cfg.INPUT, cfg.TEST.AUG = detector.INPUT, detector.TEST.AUG
     cfg.CACHE.FEATURES = detector.CACHE.FEATURES or detector.CACHE.REGIONS

@@ -96,7 +96,7 @@ class HelperStage(Stage):
         else:
             self.run.train_as_helper(self.folder, self.title)
         self.model = self.run.model.eval()
-        self._mapper = self.run.pipeline.for_inference(self.run.data.train, localise=True)
+        self._mapper = self.run.pipeline.for_localising(self.run.data.train)
         self._records = {record["file_name"]: record for record in self.run.data.train}
 
     def inputs(self, sample: Sample) -> Record:

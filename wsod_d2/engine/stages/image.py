@@ -39,7 +39,8 @@ def _feature_settings(cfg: CfgNode, model: BackboneModel) -> list[Any]:
     return [
         _frozen_key(model.backbone, complaint),
         [cfg.MODEL.BACKBONE.NAME, cfg.MODEL.TIMM.NAME, cfg.MODEL.TIMM.PATCHES, cfg.MODEL.RESNETS],
-        [model.in_feature, str(model.dtype), cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD],
+        [model.in_features[0], cfg.MODEL.TIMM.OBJECT_HEAD],
+        [str(model.dtype), cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD],
         [cfg.INPUT.FORMAT, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST],
     ]
 
@@ -51,6 +52,12 @@ def _sizes(sample: Sample) -> dict[str, Tensor]:
     }
 
 
+def stored_maps(model: BackboneModel, maps: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The (h, w, D) `features` that the heads read, and any `attention`."""
+    names = {"features": model.in_features[0], "attention": "attention"}
+    return {key: maps[n].to(model.dtype).permute(1, 2, 0) for key, n in names.items() if n in maps}
+
+
 class FeatureStage(Stage):
     name = "features"
 
@@ -58,8 +65,7 @@ class FeatureStage(Stage):
         super().__init__(cfg, *_feature_settings(cfg, model), *settings)
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
-        features = sample.model.head_features(sample.maps)
-        return {"features": features.permute(1, 2, 0), **_sizes(sample)}
+        return {**stored_maps(sample.model, sample.maps), **_sizes(sample)}
 
 
 class ForegroundFeatureStage(FeatureStage):
@@ -110,6 +116,7 @@ class RegionStage(Stage):
             cfg,
             _feature_settings(cfg, model),
             _frozen_key(self.encoder, "CACHE.REGIONS needs MODEL.ROI_BOX_HEAD.FREEZE"),
+            model.in_features,
             [head.NAME, head.POOLER_TYPE, head.POOLER_RESOLUTION, head.POOLER_SAMPLING_RATIO],
             [store.folder.name for store in proposals],
         )

@@ -28,7 +28,9 @@ class SaliencyStage(Stage):
             model, cfg = self.cfg.MODEL, default_config()
             cfg.MODEL.update(DEVICE=model.DEVICE, PRECISION=model.PRECISION)
             cfg.MODEL.BACKBONE.NAME = "build_timm_vit_backbone"
-            cfg.MODEL.TIMM.update({key: model.SALIENCY[key] for key in cfg.MODEL.TIMM})
+            cfg.MODEL.TIMM.update(
+                {key: model.SALIENCY[key] for key in model.SALIENCY if key != "ENABLED"}
+            )
             torch.manual_seed(0)  # matters only without pretrained weights
             self.backbone = build_backbone(cfg).to(model.DEVICE)
 

@@ -45,13 +45,13 @@ class TimmBackbone(Backbone):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(pretrained_cfg[name]).view(3, 1, 1), False)
 
-    def input_size(self, height: int, width: int) -> tuple[int, int]:
-        """The size that an image must be resampled to."""
+    def input_size(self, height: int, width: int, patches: int = 0) -> tuple[int, int]:
+        """The size that an image must be resampled to. `patches` overrides a ViT's number."""
         return height, width
 
-    def resample(self, images: Tensor) -> Tensor:
+    def resample(self, images: Tensor, patches: int = 0) -> Tensor:
         """Bring (B, 3, H, W) images with values from 0 to 255 to their `input_size`."""
-        size = self.input_size(*images.shape[2:])
+        size = self.input_size(images.shape[2], images.shape[3], patches)
         if size == images.shape[2:]:
             return images
         # As bytes, which is fast on large photos and the same for every caller.

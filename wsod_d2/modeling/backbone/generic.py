@@ -28,7 +28,7 @@ class FrozenTimm(TimmBackbone):
     def train(self, mode: bool = True) -> "FrozenTimm":
         return super().train(False)
 
-    def input_size(self, height: int, width: int) -> tuple[int, int]:
+    def input_size(self, height: int, width: int, patches: int = 0) -> tuple[int, int]:
         return tuple(self.size) if self.size else (height, width)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:

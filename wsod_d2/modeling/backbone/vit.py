@@ -10,6 +10,8 @@ from timm.layers import Attention
 from timm.models import VisionTransformer
 from torch import Tensor
 
+from wsod_d2.errors import InputError
+from wsod_d2.modeling.backbone.attention import ATTENTION_DIM, attention_codes, head_logits
 from wsod_d2.modeling.backbone.base import TimmBackbone, create_model
 from wsod_d2.modeling.precision import compute_dtype
 
@@ -32,35 +34,57 @@ class FrozenViT(TimmBackbone):
 
     Args:
         patches: about how many patches every image is given, whatever its size and shape.
+        object_head: if not negative, this head of the last block gives a third map, "attention".
     """
 
-    def __init__(self, model: VisionTransformer, patches: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, model: VisionTransformer, patches: int, dtype: torch.dtype, object_head: int = -1
+    ) -> None:
         super().__init__(model.pretrained_cfg)
         self.model = model.requires_grad_(False).eval().to(dtype)
         self.patches = patches
         self.dtype = dtype
         self.patch_size = model.patch_embed.patch_size[0]
-        self._out_features = ["middle", "last"]
-        self._out_feature_channels = dict.fromkeys(self._out_features, model.embed_dim)
+        self.object_head = object_head
+        self._out_feature_channels = dict.fromkeys(("middle", "last"), model.embed_dim)
+        if object_head >= 0:
+            if object_head >= (heads := self._last_block.attn.num_heads):
+                raise InputError(f"MODEL.TIMM.OBJECT_HEAD must be below {heads} for this model")
+            self._out_feature_channels["attention"] = ATTENTION_DIM
+        self._out_features = list(self._out_feature_channels)
         self._out_feature_strides = dict.fromkeys(self._out_features)  # it varies with the image
+
+    @property
+    def _last_block(self) -> Any:
+        return self.model.blocks[-1]
 
     def train(self, mode: bool = True) -> "FrozenViT":
         return super().train(False)
 
-    def input_size(self, height: int, width: int) -> tuple[int, int]:
-        scale = (self.patches / (height * width)) ** 0.5
-        rows, columns = (min(max(round(n * scale), 1), self.patches) for n in (height, width))
+    def input_size(self, height: int, width: int, patches: int = 0) -> tuple[int, int]:
+        patches = patches or self.patches
+        scale = (patches / (height * width)) ** 0.5
+        rows, columns = (min(max(round(n * scale), 1), patches) for n in (height, width))
         return rows * self.patch_size, columns * self.patch_size
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         depth = len(self.model.blocks)
-        maps: Any = self.model.forward_intermediates(
+        blocks = {"middle": depth * 3 // 4 - 1, "before last": depth - 2, "last": depth - 1}
+        indices = sorted(set(blocks.values()))
+        outputs: Any = self.model.forward_intermediates(
             self.normalize(images).to(self.dtype),
-            indices=[depth * 3 // 4 - 1, depth - 1],
-            norm=True,
+            indices=indices,
+            output_fmt="NLC",
             intermediates_only=True,
         )
-        return dict(zip(self._out_features, maps, strict=True))
+        tokens = {name: outputs[indices.index(block)] for name, block in blocks.items()}
+        maps = {name: self.model.norm(tokens[name]) for name in ("middle", "last")}
+        if self.object_head >= 0:
+            inputs = self._last_block.norm1(tokens["before last"])
+            logits = head_logits(self._last_block.attn, inputs, self.object_head)
+            maps["attention"] = attention_codes(logits)
+        grid = [n // self.patch_size for n in images.shape[2:]]
+        return {name: rows.mT.unflatten(2, grid) for name, rows in maps.items()}
 
 
 @BACKBONE_REGISTRY.register()
@@ -68,4 +92,4 @@ def build_timm_vit_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenViT:
     model = create_model(
         cfg, VisionTransformer, dynamic_img_size=True, attn_layer=_HeadByHeadAttention
     )
-    return FrozenViT(model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg))
+    return FrozenViT(model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg), cfg.MODEL.TIMM.OBJECT_HEAD)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.layers import cat
 from detectron2.modeling import Backbone, build_backbone, build_proposal_generator
 from detectron2.structures import Instances
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class BackboneModel(nn.Module):
         backbone: Backbone,
         proposal_generator: ProposalGenerator | None,
         views: Views | None,
-        in_feature: str,
+        in_features: list[str],
         pixel_mean: list[float],
         pixel_std: list[float],
         dtype: torch.dtype,
@@ -36,7 +37,7 @@ class BackboneModel(nn.Module):
         self.backbone = backbone
         self.proposal_generator = proposal_generator
         self.views = views
-        self.in_feature = in_feature
+        self.in_features = in_features
         self.dtype = dtype
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(-1, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(-1, 1, 1), False)
@@ -44,14 +45,17 @@ class BackboneModel(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         backbone = build_backbone(cfg)
-        names, available = cfg.MODEL.ROI_HEADS.IN_FEATURES, list(backbone.output_shape())
-        if len(names) != 1 or names[0] not in available:
-            raise InputError(f"MODEL.ROI_HEADS.IN_FEATURES must list exactly one of {available}")
+        names, available = list(cfg.MODEL.ROI_HEADS.IN_FEATURES), list(backbone.output_shape())
+        if not names or not set(names) <= set(available) or names[1:] not in ([], ["attention"]):
+            raise InputError(
+                f"MODEL.ROI_HEADS.IN_FEATURES must list one of {available}. Only 'attention' may "
+                "follow it, which needs MODEL.TIMM.OBJECT_HEAD"
+            )
         return {
             "backbone": backbone,
             "proposal_generator": build_proposal_generator(cfg, backbone.output_shape()),
             "views": Views.from_config(cfg),
-            "in_feature": names[0],
+            "in_features": names,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "dtype": compute_dtype(cfg),
@@ -61,18 +65,22 @@ class BackboneModel(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
-    def extract(self, image: Tensor) -> dict[str, Tensor]:
-        """Compute the backbone's (D, h, w) maps of a (3, H, W) image with values from 0 to 255."""
+    def extract(self, image: Tensor, patches: int = 0) -> dict[str, Tensor]:
+        """Compute the backbone's (D, h, w) maps of a (3, H, W) image with values from 0 to 255.
+
+        Args:
+            patches: for a vision transformer, a number in the place of `MODEL.TIMM.PATCHES`.
+        """
         batch = image[None]
         if isinstance(self.backbone, TimmBackbone):
-            batch = self.backbone.resample(batch)
+            batch = self.backbone.resample(batch, patches)
         batch = (batch.to(self.device) - self.pixel_mean) / self.pixel_std
         with autocast(self.device, self.dtype):
             return {name: maps[0] for name, maps in self.backbone(batch).items()}
 
     def head_features(self, maps: dict[str, Tensor]) -> Tensor:
-        """The map that the heads read, in one number format whether it is cached or not."""
-        return maps[self.in_feature].to(self.dtype)
+        """The maps that the heads read, joined, in one number format whether cached or not."""
+        return cat([maps[name].to(self.dtype) for name in self.in_features])
 
     def propose(self, image: Tensor, maps: dict[str, Tensor]) -> Instances:
         """The model's own proposals. Empty `maps` are computed if the generator needs them."""

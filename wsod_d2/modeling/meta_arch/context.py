@@ -45,7 +45,7 @@ class ContextClassifier(BackboneModel):
         **base: Any,
     ) -> None:
         super().__init__(**base)
-        channels = self.backbone.output_shape()[self.in_feature].channels
+        channels = self.backbone.output_shape()[self.in_features[0]].channels
         self.conv = nn.Conv2d(channels, 1024, 3, padding=2, dilation=2)
         self.classifier = nn.Linear(1024, num_classes)
         for name, parameter in [*self.conv.named_parameters(), *self.classifier.named_parameters()]:

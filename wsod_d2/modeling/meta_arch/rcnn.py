@@ -33,10 +33,7 @@ class WeaklySupervisedRCNN(BackboneModel):
 
     def _score_view(self, inputs: dict[str, Any]) -> tuple[Tensor, Tensor, tuple[int, int]]:
         features, proposals = self.regions(inputs)
-        boxes, scores = self.roi_heads.score(
-            self.roi_heads.describe(features, proposals), proposals
-        )
-        return boxes, scores, proposals.image_size
+        return *self.roi_heads.predict(features, proposals), proposals.image_size
 
     def score_regions(self, inputs: dict[str, Any]) -> tuple[Tensor, Tensor, tuple[int, int]]:
         """One image's results before NMS, as the mean over the views of `TEST.AUG`.

@@ -78,6 +78,10 @@ class RegionHeads(nn.Module):
         """Return one image's final (R, 4) or (R, 4 * C) boxes and their (R, C) class scores."""
         raise NotImplementedError
 
+    def predict(self, features: Tensor | None, proposals: Instances) -> tuple[Tensor, Tensor]:
+        """As `score`, from one image's map."""
+        return self.score(self.describe(features, proposals), proposals)
+
     def losses(
         self,
         features: Sequence[Tensor | None],

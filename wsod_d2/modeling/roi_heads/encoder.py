@@ -1,6 +1,6 @@
 """From a feature map and boxes to a vector for each box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec, cat
@@ -13,6 +13,7 @@ from wsod_d2.errors import InputError
 from wsod_d2.modeling.backbone import CropNetwork
 from wsod_d2.modeling.pooling import STRIPS, contrast_means, strip_means, to_cells
 from wsod_d2.modeling.precision import autocast, compute_dtype
+from wsod_d2.modeling.roi_heads.object_pooler import ObjectPooler
 
 _MEANS = {"StripMeans": (strip_means, len(STRIPS)), "ContrastMeans": (contrast_means, 1)}
 _CROP_CONTEXT = 16 / 227  # as in R-CNN
@@ -24,7 +25,16 @@ class RegionEncoder(nn.Module):
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
         super().__init__()
         head = cfg.MODEL.ROI_BOX_HEAD
-        if head.POOLER_TYPE in _MEANS:
+        self.means: Callable[[Tensor, Tensor], Tensor]
+        if (head.POOLER_TYPE == "Objects") != ("attention" in cfg.MODEL.ROI_HEADS.IN_FEATURES[1:]):
+            raise InputError(
+                "MODEL.ROI_BOX_HEAD.POOLER_TYPE Objects goes with 'attention' as the second of "
+                "MODEL.ROI_HEADS.IN_FEATURES; set both or neither"
+            )
+        if head.POOLER_TYPE == "Objects":
+            self.pooler, self.means = None, ObjectPooler(input_shape.channels)
+            pooled = ShapeSpec(channels=self.means.dim, height=1, width=1)
+        elif head.POOLER_TYPE in _MEANS:
             self.pooler, (self.means, count) = None, _MEANS[head.POOLER_TYPE]
             pooled = ShapeSpec(channels=input_shape.channels, height=count, width=1)
         elif not input_shape.stride or input_shape.stride.bit_count() > 1:
@@ -54,7 +64,11 @@ class RegionEncoder(nn.Module):
         assert features is not None
         boxes = proposals.proposal_boxes
         if self.pooler is None:
-            return self.means(features, to_cells(boxes.tensor, features, proposals.image_size))
+            cells = to_cells(boxes.tensor, features, proposals.image_size)
+            if not isinstance(self.means, ObjectPooler):
+                return self.means(features, cells)
+            with autocast(features.device, self.dtype):
+                return self.means(features, cells)
         # The CPU poolers refuse bfloat16.
         return self.pooler([features[None].float().contiguous()], [boxes])
 
@@ -83,5 +97,5 @@ class CropEncoder(nn.Module):
 
 
 def build_encoder(cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> RegionEncoder | CropEncoder:
-    [name] = cfg.MODEL.ROI_HEADS.IN_FEATURES
+    name = cfg.MODEL.ROI_HEADS.IN_FEATURES[0]
     return CropEncoder(cfg) if name == "pixels" else RegionEncoder(cfg, input_shape[name])

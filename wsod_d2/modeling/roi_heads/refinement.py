@@ -1,4 +1,4 @@
-"""Instance classifiers trained on seeds: WSDDN, OICR, CAP, SRN, PCL, MIST and the default."""
+"""Instance classifiers trained on seeds: WSDDN, OICR, CAP, SRN, PCL and MIST."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,6 +23,7 @@ from wsod_d2.labeling import (
     sample_proposals,
     top_seeds,
 )
+from wsod_d2.labeling.geometry import with_shifted_copies
 from wsod_d2.labeling.padding import pad, valid_mask
 from wsod_d2.modeling.roi_heads import losses as L
 from wsod_d2.modeling.roi_heads.base import (
@@ -57,6 +58,7 @@ class RefinementROIHeads(RegionHeads):
         absent_weight: the factor on `absent_loss`.
         box_transform: the coding of each classifier's class-agnostic regression, or None.
         sample_size: how many proposals an image to train on, or 0 for all. Needs given seeds.
+        seed_copies: how many shifted copies of each given seed join the proposals.
     """
 
     @configurable
@@ -72,6 +74,7 @@ class RefinementROIHeads(RegionHeads):
         absent_weight: float,
         box_transform: Box2BoxTransform | None,
         sample_size: int,
+        seed_copies: int,
         **base: Any,
     ) -> None:
         super().__init__(**base)
@@ -90,6 +93,7 @@ class RefinementROIHeads(RegionHeads):
         self.cap_threshold = cap_threshold
         self.absent_weight = absent_weight
         self.sample_size = sample_size
+        self.seed_copies = seed_copies
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -108,6 +112,7 @@ class RefinementROIHeads(RegionHeads):
             "absent_weight": refinement.ABSENT_WEIGHT,
             "box_transform": transform if refinement.BOX_REGRESSION else None,
             "sample_size": refinement.SAMPLE_SIZE,
+            "seed_copies": refinement.SEED_COPIES,
         }
 
     def _assign(self, boxes: Tensor, valid: Tensor, seeds: Seeds) -> Labels:
@@ -144,7 +149,8 @@ class RefinementROIHeads(RegionHeads):
                 Instances(p.image_size, proposal_boxes=Boxes(row[keep]))
                 for p, row, keep in zip(proposals, boxes, valid, strict=True)
             ]
-        outputs = self._outputs(self.encoder(features, proposals), valid)
+        descriptions = self.encoder(features, proposals)
+        outputs = self._outputs(descriptions, valid)
         present, padded_tags = L.multi_hot(tags, self.num_classes), pad(tags, -1)
 
         losses, scores = {}, None
@@ -165,15 +171,30 @@ class RefinementROIHeads(RegionHeads):
                 deltas = outputs[self.regressors[number - 1]]
                 losses[f"loss_box_reg{number}"] = self._box_loss(deltas, boxes, labels)
             scores = log_probs[:, :, :-1].exp()
+        if self.classifiers:
+            losses |= self._further_losses(features, proposals, descriptions, labels, valid)
         return losses
+
+    def _further_losses(
+        self,
+        features: Sequence[Tensor | None],
+        proposals: Sequence[Instances],
+        descriptions: Tensor,
+        labels: Labels,
+        valid: Tensor,
+    ) -> dict[str, Tensor]:
+        """For subclasses: more losses on the last classifier's labels."""
+        return {}
 
     def _training_proposals(
         self, boxes: Tensor, valid: Tensor, prior: Tensor | None, seeds: Seeds
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Add the given seeds to the proposals, so that each has a positive, and sample."""
-        boxes, valid = torch.cat([boxes, seeds.boxes], 1), torch.cat([valid, seeds.valid], 1)
+        added = with_shifted_copies(seeds.boxes, self.seed_copies)
+        boxes = torch.cat([boxes, added], 1)
+        valid = torch.cat([valid, seeds.valid.repeat(1, 1 + self.seed_copies)], 1)
         if prior is not None:
-            prior = nn.functional.pad(prior, (0, 0, 0, seeds.valid.shape[1]), value=1)
+            prior = nn.functional.pad(prior, (0, 0, 0, added.shape[1]), value=1)
         if not self.sample_size:
             return boxes, valid, prior
         labels = self._assign(boxes, valid, seeds)
