@@ -44,7 +44,6 @@ def aerial() -> tuple[str, str]:
 
 
 CASES = {
-    "all-tags": lambda: ("voc_2007_train", "voc_2007_val"),
     "one-tag": lambda: retagged(lambda tags, rng: rng.sample(tags, 1)),
     "tags-missing": lambda: retagged(lambda tags, rng: [t for t in tags if rng.random() >= 0.2]),
     "one-class": one_class,

@@ -79,9 +79,10 @@ def test_parts_that_look_different_stay_together(attends):
     assert boxes_of(([2, 2, 8, 8], 1, 1), ([8, 2, 13, 8], 2, attends)) == [[2, 2, 13, 8]]
 
 
-def test_an_object_behind_a_post_is_one_but_far_objects_are_two():
-    assert boxes_of(([2, 2, 8, 8], 1, 1), ([9, 2, 13, 8], 1, 1)) == [[2, 2, 13, 8]]
-    assert len(boxes_of(([2, 2, 5, 5], 1, 1), ([22, 2, 25, 5], 1, 1))) == 2
+def test_an_object_behind_a_post_is_one_but_far_objects_and_twins_are_two():
+    assert boxes_of(([2, 2, 8, 8], 1, 1), ([9, 2, 13, 8], 2, 1)) == [[2, 2, 13, 8]]
+    assert len(boxes_of(([2, 2, 5, 5], 1, 1), ([26, 2, 29, 5], 2, 1))) == 2
+    assert len(boxes_of(([2, 2, 8, 8], 1, 1), ([9, 2, 13, 8], 1, 1))) == 2
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 9), st.sampled_from([0, 1, 9]))

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 _FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
 _AFFINITY_TEMPERATURE, _SMOOTHING_STEPS = 0.1, 3
-_JOINT_TEMPERATURE = 1 / 6  # for the sum of two similarities
+_JOINT_TEMPERATURE, _JOINT_STEPS = 1 / 6, 2  # for the sum of two similarities
 _BACKGROUND_QUANTILE = 0.1
 UPSAMPLING = 2
 _EXTENT_LEVELS, _EXTENT_MASS = (0.2, 0.35, 0.5, 0.65, 0.8), 0.5
@@ -29,18 +29,25 @@ def pooled_logits(logits: Tensor) -> Tensor:
     return (masks * logits).mean(2) / (area + 1e-3) + penalty
 
 
-def smooth_by_affinity(
-    features: Tensor, values: Tensor, steps: int, attention: Tensor | None = None
-) -> Tensor:
-    """Average (P, T) values between the patches with similar (P, D) features, and attention."""
-    unit, temperature = F.normalize(features.float()).to(features.dtype), _AFFINITY_TEMPERATURE
-    if attention is not None:
-        unit, temperature = torch.cat([unit, attention], 1), _JOINT_TEMPERATURE
-    affinity = (unit @ unit.T / temperature).softmax(1)
-    values = values.to(features.dtype)
+def _walk(affinity: Tensor, values: Tensor, steps: int) -> Tensor:
+    values = values.to(affinity.dtype)
     for _ in range(steps):
         values = affinity @ values
     return values.float()
+
+
+def smooth_by_affinity(features: Tensor, values: Tensor, steps: int) -> Tensor:
+    """Average (P, T) values between the patches that have similar (P, D) features."""
+    unit = F.normalize(features.float()).to(features.dtype)
+    return _walk((unit @ unit.T / _AFFINITY_TEMPERATURE).softmax(1), values, steps)
+
+
+def smooth_within_objects(features: Tensor, attention: Tensor, values: Tensor) -> Tensor:
+    """As `smooth_by_affinity`, between patches that are also similar in their attention codes."""
+    unit = torch.cat([F.normalize(features.float()).to(features.dtype), attention], 1)
+    # A patch counts less the more are like it, or a wide background would drown a small object.
+    affinity = (unit @ unit.T / _JOINT_TEMPERATURE).softmax(1).T
+    return _walk(affinity / affinity.sum(1, keepdim=True), values, _JOINT_STEPS)
 
 
 def class_maps(
@@ -57,7 +64,10 @@ def class_maps(
         peaks: (T,) the least logits that count as peaks.
     """
     mean = logits.mean(0)  # taken out meanwhile, as bfloat16 has few digits
-    smooth = smooth_by_affinity(features, logits - mean, _SMOOTHING_STEPS, attention) + mean
+    if attention is None:
+        smooth = mean + smooth_by_affinity(features, logits - mean, _SMOOTHING_STEPS)
+    else:
+        smooth = mean + smooth_within_objects(features, attention, logits - mean)
     peaks = smooth.amax(0) if peaks is None else peaks.maximum(smooth.amax(0))
     floor = smooth.quantile(_BACKGROUND_QUANTILE, 0)
     maps = ((smooth - floor) / (peaks - floor).clamp(min=1e-6)).clamp(min=0)

@@ -10,7 +10,9 @@ from wsod_d2.labeling.class_maps import UPSAMPLING
 _SPLIT_ABOVE, _JOIN_BELOW = 0.1, 0.05  # of `separation`
 _MIN_HALF = 3  # patches
 _MIN_COMPONENT = 0.03  # of the largest
-_MAX_SPREAD = 2.5  # of a joined box's area over its parts': far objects can attend to each other
+# Small objects of a kind attend to each other, so regions stay apart if they are far or twins.
+_MAX_SPREAD = 4  # the joined box's area over their patches
+_TWINS = 0.9  # the cosine of their looks
 _SHARPNESS, _LOOKS_DISCOUNT = 6, 0.5
 _POWER_STEPS = 10
 
@@ -69,10 +71,11 @@ def _bounds(masks: Tensor) -> Tensor:
 def _join(masks: Tensor, looks: Tensor, attention: Tensor) -> Tensor:
     while len(masks) > 1:
         low, high = _bounds(masks).chunk(2, 1)
-        areas = (high - low).prod(1)
+        members, areas = masks.flatten(1), masks.sum((1, 2))
         joined = (torch.maximum(high[:, None], high) - torch.minimum(low[:, None], low)).prod(2)
-        apart = separation(masks.flatten(1), looks, attention).fill_diagonal_(torch.inf)
+        apart = separation(members, looks, attention).fill_diagonal_(torch.inf)
         apart[joined > _MAX_SPREAD * (areas[:, None] + areas)] = torch.inf
+        apart[_cosines(members.float() @ looks) > _TWINS] = torch.inf
         first, second = divmod(int(apart.argmin()), len(masks))
         if apart[first, second] >= _JOIN_BELOW:
             break

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from wsod_d2.labeling.geometry import overlaps
 
-_SMALL = 150  # cells
+_SMALL = 100  # cells
 _MARGIN_SHARE, _MARGIN_CELLS = 0.25, 1.5
 _PATCHES, _MIN_ZOOM, _MAX_ZOOM = 256, 1.5, 4
 _MIN_INSIDE = 0.4
