@@ -1,0 +1,48 @@
+"""Precision and recall of the boxes that `labels.json` would hold, by their lowest score.
+
+Usage: labels.py CONFIG CHECKPOINT DATASET [STEP]. It takes every STEP-th image, with its true tags.
+"""
+
+import sys
+from collections import Counter
+
+import torch
+
+from wsod_d2 import load_config
+from wsod_d2.engine.run import Run
+from wsod_d2.evaluation.errors import match
+from wsod_d2.evaluation.truth import true_objects
+from wsod_d2.export.labels import select_labels
+
+MIN_SCORES = (0.2, 0.3, 0.4, 0.5, 0.7)
+
+
+@torch.no_grad()
+def main(config: str, checkpoint: str, dataset: str, step: str = "1") -> None:
+    cfg = load_config(config)
+    cfg.DATASETS.update(TEST=(dataset,), CORLOC=())
+    run = Run(cfg, eval_only=True)
+    run.load(checkpoint)
+    records, truth = run.data.evaluation[dataset][:: int(step)], true_objects(dataset)
+    mapper, objects = run.pipeline.for_inference(records), 0
+    right: Counter[float] = Counter()
+    boxes: Counter[float] = Counter()
+    for record in records:
+        [output], true = run.model.eval()([mapper(record)]), truth[record["image_id"]]
+        objects += int((~true.difficult).sum())
+        for score in MIN_SCORES:
+            labels = select_labels(output, record["tags"], score)
+            for tag in record["tags"]:
+                own, found = true[true.gt_classes == tag], labels[labels.pred_classes == tag]
+                nearest, first = match(found.pred_boxes.tensor, own.gt_boxes.tensor)
+                counts = (nearest < 0) | ~own.difficult[nearest]
+                right[score] += int(first[counts].sum())
+                boxes[score] += int(counts.sum())
+    for score in MIN_SCORES:
+        print(
+            f"{score}: precision {right[score] / boxes[score]:.2f}, recall {right[score] / objects:.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
