@@ -39,9 +39,8 @@ def main(config: str, checkpoint: str, dataset: str, step: str = "1") -> None:
                 right[score] += int(first[counts].sum())
                 boxes[score] += int(counts.sum())
     for score in MIN_SCORES:
-        print(
-            f"{score}: precision {right[score] / boxes[score]:.2f}, recall {right[score] / objects:.2f}"
-        )
+        precision, recall = right[score] / boxes[score], right[score] / objects
+        print(f"{score}: precision {precision:.2f}, recall {recall:.2f}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def main(name: str, images: str = "100") -> None:
         vectors = [x.float() for x in (features.flatten(1).T, *attention_codes(logits))]
         for boxes in truth[record["image_id"]].values():
             for found, same in pairs(
-                to_cells(boxes, features, image.shape[1:]), *features.shape[1:]
+                to_cells(boxes, features, (image.shape[1], image.shape[2])), *features.shape[1:]
             ):
                 labels += [same] * len(found)
                 likeness.append(

@@ -165,3 +165,11 @@ def test_class_maps_separate_objects_from_evidence_that_is_everywhere():
 
 def test_a_flat_map_gives_the_whole_image():
     assert component_boxes(torch.zeros(3, 4), 0.65, 0.5).tolist() == [[0, 0, 4, 3]]
+
+
+def test_an_image_with_no_labels_gives_mostly_its_first_proposals():
+    torch.manual_seed(0)
+    weights = torch.zeros(2, 2000).index_fill(0, torch.tensor(1), 1)
+    labels = Labels(torch.full((2, 2000), 3), weights, weights.long(), torch.zeros(2, 2000, 4))
+    untagged, tagged = sample_proposals(labels, weights >= 0, 3, 64)
+    assert untagged.median() < 300 and tagged.median() > 700

@@ -52,12 +52,17 @@ def sample_proposals(labels: Labels, valid: Tensor, num_classes: int, count: int
     """Draw at most `count` proposals an image: a quarter positive, a quarter unlabelled, half
     background. A kind that runs short leaves its places to the others.
 
+    An image with no labels teaches what else is no object of any class, so there the first
+    proposals, which are the likeliest objects, are preferred.
+
     Returns:
         (B, min(count, R)) indices, those of padding last.
     """
     positive, unlabelled = labels.classes < num_classes, labels.weights == 0
     kind = torch.where(positive, 0, torch.where(unlabelled, 1, 2))
-    shuffle = torch.rand(valid.shape, device=valid.device).argsort(1)
+    ranks = torch.arange(1, valid.shape[1] + 1, device=valid.device)
+    lots = torch.rand(valid.shape, device=valid.device)
+    shuffle = lots.mul(ranks).where(unlabelled.all(1, keepdim=True), lots).argsort(1)
     kind = kind.masked_fill(~valid, 3).gather(1, shuffle)
     # A proposal's turn is its rank within its kind over that kind's share.
     turn = torch.full(kind.shape, torch.inf, device=kind.device)
