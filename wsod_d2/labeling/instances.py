@@ -35,7 +35,7 @@ def separation(members: Tensor, looks: Tensor, attention: Tensor) -> Tensor:
 
 
 def normalised_cut(weights: Tensor) -> Tensor:
-    """Halve a graph with (N, N) positive weights (Shi and Malik 2000). True marks one half."""
+    """Halve a graph with (N, N) positive weights by its second eigenvector. True marks one half."""
     degree = weights.sum(1)
     scale, trivial = degree.rsqrt(), F.normalize(degree.sqrt(), dim=0)
     deflated = (weights * scale[:, None] * scale).addr(trivial, trivial, alpha=-1)
