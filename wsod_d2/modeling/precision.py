@@ -27,5 +27,15 @@ def compute_dtype(cfg: CfgNode) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
+def has_int8_layers(cfg: CfgNode) -> bool:
+    """Whether a frozen transformer multiplies in 8 bits. Every CPU with bfloat16 has VNNI too."""
+    return cfg.MODEL.PRECISION == "auto" and cfg.MODEL.DEVICE == "cpu" and _has_bfloat16("cpu")
+
+
+def precision_key(cfg: CfgNode) -> str:
+    """The number formats, for the keys of cached results."""
+    return str(compute_dtype(cfg)) + " int8" * has_int8_layers(cfg)
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)

@@ -11,7 +11,7 @@ from wsod_d2.data.records import Record
 from wsod_d2.engine.stages.base import Sample, Stage, data_key
 from wsod_d2.errors import InputError
 from wsod_d2.files import file_digest
-from wsod_d2.modeling.precision import compute_dtype
+from wsod_d2.modeling.precision import precision_key
 
 if TYPE_CHECKING:
     from wsod_d2.engine.run import Run
@@ -61,7 +61,7 @@ def _model_key(run: "Run", trained: str) -> str:
     paths += [trained, model.PROPOSAL_GENERATOR.pop("EDGE_MODEL")]
     taught = model.TEACHER.ENABLED and not trained
     return settings_key(
-        [cfg.MODEL, cfg.INPUT, cfg.SOLVER, cfg.CACHE, cfg.SEED, str(compute_dtype(run.cfg))],
+        [cfg.MODEL, cfg.INPUT, cfg.SOLVER, cfg.CACHE, cfg.SEED, precision_key(run.cfg)],
         [cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN, cfg.DATASETS.PROPOSAL_GRID],
         # A teacher's own context probabilities depend on the views.
         cfg.MODEL.CAP.ENABLED and cfg.TEST.AUG,

@@ -19,6 +19,7 @@ from wsod_d2.files import digest
 from wsod_d2.labeling.saliency import foreground
 from wsod_d2.modeling import WeaklySupervisedRCNN
 from wsod_d2.modeling.meta_arch.base import BackboneModel
+from wsod_d2.modeling.precision import precision_key
 from wsod_d2.modeling.proposal_generators import ProposalGenerator
 
 
@@ -40,7 +41,7 @@ def _feature_settings(cfg: CfgNode, model: BackboneModel) -> list[Any]:
         _frozen_key(model.backbone, complaint),
         [cfg.MODEL.BACKBONE.NAME, cfg.MODEL.TIMM.NAME, cfg.MODEL.TIMM.PATCHES, cfg.MODEL.RESNETS],
         [model.in_features[0], cfg.MODEL.TIMM.OBJECT_HEAD],
-        [str(model.dtype), cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD],
+        [precision_key(cfg), cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD],
         [cfg.INPUT.FORMAT, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST],
     ]
 

@@ -11,7 +11,7 @@ from wsod_d2.config import default_config
 from wsod_d2.data.saliency_maps import read_saliency
 from wsod_d2.engine.stages.base import Sample, Stage
 from wsod_d2.labeling.saliency import LONG_EDGE, border_saliency
-from wsod_d2.modeling.precision import compute_dtype
+from wsod_d2.modeling.precision import precision_key
 
 
 class SaliencyStage(Stage):
@@ -20,7 +20,7 @@ class SaliencyStage(Stage):
 
     def __init__(self, cfg: CfgNode) -> None:
         self.built_in = not cfg.DATASETS.SALIENCY_MAPS
-        source = cfg.MODEL.SALIENCY, str(compute_dtype(cfg))
+        source = cfg.MODEL.SALIENCY, precision_key(cfg)
         super().__init__(cfg, self.built_in and source)
 
     def fit(self) -> None:
@@ -28,9 +28,7 @@ class SaliencyStage(Stage):
             model, cfg = self.cfg.MODEL, default_config()
             cfg.MODEL.update(DEVICE=model.DEVICE, PRECISION=model.PRECISION)
             cfg.MODEL.BACKBONE.NAME = "build_timm_vit_backbone"
-            cfg.MODEL.TIMM.update(
-                {key: model.SALIENCY[key] for key in model.SALIENCY if key != "ENABLED"}
-            )
+            cfg.MODEL.TIMM.update({k: model.SALIENCY[k] for k in ("NAME", "PRETRAINED", "PATCHES")})
             torch.manual_seed(0)  # matters only without pretrained weights
             self.backbone = build_backbone(cfg).to(model.DEVICE)
 

@@ -17,7 +17,7 @@ from wsod_d2.engine.stages.class_maps import ClassMaps
 from wsod_d2.errors import InputError
 from wsod_d2.labeling.class_maps import component_boxes, largest_share, map_extents
 from wsod_d2.modeling.backbone import CropNetwork
-from wsod_d2.modeling.precision import compute_dtype
+from wsod_d2.modeling.precision import precision_key
 from wsod_d2.size.estimator import SizeEstimator
 
 
@@ -34,7 +34,7 @@ class WholeImageStage(Stage):
         model.TIMM.PRETRAINED = cfg.MODEL.TIMM.PRETRAINED
         if not model.TIMM.NAME:
             raise InputError("MODEL.SIZE.NETWORK must name the timm model for size estimates")
-        super().__init__(cfg, model.TIMM, str(compute_dtype(cfg)))
+        super().__init__(cfg, model.TIMM, precision_key(cfg))
 
     def fit(self) -> None:
         torch.manual_seed(0)  # matters only without pretrained weights

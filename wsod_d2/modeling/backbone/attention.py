@@ -14,9 +14,11 @@ ATTENTION_DIM = 64
 
 def head_logits(attention: Attention, tokens: Tensor, head: int) -> Tensor:
     """The (B, P, P) attention logits of one head, for a block's normalised (B, P, D) input."""
-    queries, keys, _ = attention.qkv(tokens).unflatten(2, (3, attention.num_heads, -1)).unbind(2)
-    queries, keys = attention.q_norm(queries[:, :, head]), attention.k_norm(keys[:, :, head])
-    return queries * attention.scale @ keys.mT
+    layer = attention.qkv
+    rows = torch.arange(layer.out_features).view(3, attention.num_heads, -1)[:2, head].flatten()
+    bias = None if layer.bias is None else layer.bias[rows]
+    queries, keys = F.linear(tokens, layer.weight[rows], bias).chunk(2, 2)
+    return attention.q_norm(queries) * attention.scale @ attention.k_norm(keys).mT
 
 
 def _orthonormal(columns: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ from torch import Tensor
 from wsod_d2.errors import InputError
 from wsod_d2.modeling.backbone.attention import ATTENTION_DIM, attention_codes, head_logits
 from wsod_d2.modeling.backbone.base import TimmBackbone, create_model
-from wsod_d2.modeling.precision import compute_dtype
+from wsod_d2.modeling.backbone.int8 import use_int8
+from wsod_d2.modeling.backbone.kernels import softmax_product_
+from wsod_d2.modeling.precision import compute_dtype, has_int8_layers
 
 
 class _HeadByHeadAttention(Attention):
@@ -25,7 +27,7 @@ class _HeadByHeadAttention(Attention):
             return super().forward(x, *args, **kwargs)
         q, k, v = self.qkv(x).unflatten(2, (3, self.num_heads, -1)).permute(2, 3, 0, 1, 4)
         q, k = self.q_norm(q) * self.scale, self.k_norm(k)
-        heads = [(q[i] @ k[i].mT).softmax(2) @ v[i] for i in range(self.num_heads)]
+        heads = [softmax_product_(q[i] @ k[i].mT, v[i]) for i in range(self.num_heads)]
         return self.proj(self.norm(torch.cat(heads, 2)))
 
 
@@ -92,4 +94,6 @@ def build_timm_vit_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenViT:
     model = create_model(
         cfg, VisionTransformer, dynamic_img_size=True, attn_layer=_HeadByHeadAttention
     )
+    if has_int8_layers(cfg):
+        use_int8(model.blocks)
     return FrozenViT(model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg), cfg.MODEL.TIMM.OBJECT_HEAD)
