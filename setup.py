@@ -16,7 +16,7 @@ setup(
     packages=find_packages(include=["wsod_d2*"])
     + [".".join(["wsod_d2", *folder.parts]) for folder in sorted(CONFIG_FOLDERS)],
     package_dir={"wsod_d2.configs": "configs"},
-    package_data={"": ["*.yaml"]},
+    package_data={"": ["*.yaml"], "wsod_d2": ["zoo/*/*.pth"]},
     # Detectron2 is not on PyPI, so it is not listed: install it first (docs/install.md).
     install_requires=[
         "fvcore",

@@ -2,7 +2,7 @@
 _BASE_: Base-SmallHead.yaml
 MODEL:
   TIMM:
-    OBJECT_HEAD: 2
+    ATTENTION: True
   CLASS_MAPS:
     ENABLED: True
     PROTOTYPES: True

@@ -47,7 +47,7 @@ def test_predict_writes_what_the_detector_finds(run, scenes, tmp_path):
     photo.parent.mkdir(parents=True)
     shutil.copy(scenes / "test/images/0001.jpg", photo)
     moved = shutil.copy(run / "model_final.pth", tmp_path / "alone.pth")
-    wsod("predict", moved, tmp_path / "photos", "--output", tmp_path / "out.json")
+    wsod("predict", moved, tmp_path / "photos", "--output", tmp_path / "out.json", "--threshold", 0)
 
     result = json.loads((tmp_path / "out.json").read_text())
     assert result["images"] == [{"id": 1, "file_name": "a b/é.jpg", "width": 128, "height": 96}]
@@ -64,6 +64,20 @@ def test_predict_writes_what_the_detector_finds(run, scenes, tmp_path):
 
     wsod("predict", run, photo, "--output", tmp_path / "out.json", "--threshold", 1)
     assert json.loads((tmp_path / "out.json").read_text())["annotations"] == []
+
+
+def test_predict_without_an_output_prints_a_table(run, scenes, capsys):
+    photo = scenes / "test/images/0001.jpg"
+    detector = Detector.load(run)
+    found = detector(photo)
+    wsod("predict", run, photo, "--threshold", 0)
+    header, _, *rows = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert header == ["image", "class", "score", "left", "top", "right", "bottom"]
+    assert len(rows) == len(found)
+    name, box = detector.class_names[found.pred_classes[0]], found.pred_boxes.tensor[0].tolist()
+    assert rows[0] == [photo.name, name, f"{found.scores[0]:.2f}", *(f"{x:.0f}" for x in box)]
+    wsod("predict", run, photo)
+    assert len(capsys.readouterr().out.splitlines()) == 2 + (found.scores >= 0.5).sum()
 
 
 def test_a_checkpoint_holds_no_paths(run, scenes):

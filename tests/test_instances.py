@@ -186,7 +186,8 @@ def test_a_faint_mask_is_unsure():
     "settings, message",
     [
         ("MODEL.TIMM.OBJECT_HEAD 2", "must be below 2"),
-        ("MODEL.TIMM.OBJECT_HEAD -1", "needs MODEL.TIMM.OBJECT_HEAD"),
+        ("MODEL.TIMM.OBJECT_HEAD -1", "set MODEL.TIMM.OBJECT_HEAD for 'test_vit'"),
+        ("MODEL.TIMM.ATTENTION False", "needs MODEL.TIMM.ATTENTION"),
         ("MODEL.ROI_HEADS.IN_FEATURES ['last']", "ObjectROIHeads needs 'attention'"),
         ("MODEL.ROI_BOX_HEAD.POOLER_TYPE StripMeans", "set both or neither"),
     ],

@@ -54,7 +54,7 @@ def main(folder: Path) -> None:
     write_scenes(train, count=120, seed=0)
     write_scenes(test, count=40, seed=1)
     wsod(["train", f"{train}/images", f"--tags={train}/tags.csv", f"--output={run}", "--overwrite"])
-    wsod(["predict", str(run), f"{test}/images", f"--output={found}"])
+    wsod(["predict", str(run), f"{test}/images", f"--output={found}", "--threshold=0"])
     draw(test / "images", found, picture)
     score = ap50(test / "boxes.json", found)
     print(f"AP50 on 40 unseen scenes: {score:.1f}. The detections are drawn in {picture}")

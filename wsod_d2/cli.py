@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 from wsod_d2.engine import analyse, commands, propose
 from wsod_d2.errors import exit_on_bad_input
+from wsod_d2.export.labels import CONFIDENT
+
+_RUN_HELP = "run folder, checkpoint, or the shipped detector voc2007/fast"
 
 
 def _score(text: str) -> float:
@@ -39,18 +42,20 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--sizes", help="CSV file of rough object sizes: image, class and size")
     train.add_argument("--output", required=True, metavar="RUN", help="folder for the results")
     train.add_argument("--overwrite", action="store_true", help="replace a finished run")
-    _add_config(train, "voc2007/fast")
+    _add_config(train, "fast")
 
     predict = verbs.add_parser("predict", help="find objects in new photos")
     predict.set_defaults(command=commands.predict)
-    predict.add_argument("run", metavar="RUN", help="run folder or checkpoint")
+    predict.add_argument("run", metavar="RUN", help=_RUN_HELP)
     predict.add_argument("images", metavar="IMAGES", help="folder of photos, or one photo")
-    predict.add_argument("--output", required=True, help="COCO-format file to write")
-    predict.add_argument("--threshold", type=_score, default=0, help="lowest score to keep")
+    predict.add_argument("--output", help="COCO-format file to write, in place of a table")
+    predict.add_argument(
+        "--threshold", type=_score, default=CONFIDENT, help="lowest score to keep (%(default)s)"
+    )
 
     evaluate = verbs.add_parser("evaluate", help="score a run on true boxes, and sort its errors")
     evaluate.set_defaults(command=analyse.evaluate)
-    evaluate.add_argument("run", metavar="RUN", help="run folder or checkpoint")
+    evaluate.add_argument("run", metavar="RUN", help=_RUN_HELP)
     evaluate.add_argument("dataset", metavar="DATASET", help="data set name, or COCO-format file")
     evaluate.add_argument("--images", help="folder of that file's photos (the file's own)")
     evaluate.add_argument("--output", help="JSON file to write the figures to")

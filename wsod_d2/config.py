@@ -35,7 +35,9 @@ def add_wsod_config(cfg: CfgNode) -> None:
 
     model = cfg.MODEL
     model.PRECISION = "auto"
-    model.TIMM = CfgNode({"NAME": "", "PRETRAINED": True, "PATCHES": 972, "OBJECT_HEAD": -1})
+    model.TIMM = CfgNode(
+        {"NAME": "", "PRETRAINED": True, "PATCHES": 972, "ATTENTION": False, "OBJECT_HEAD": -1}
+    )
     model.PROPOSAL_GENERATOR.TOPK = 4000
     model.PROPOSAL_GENERATOR.EDGE_MODEL = ""
     model.ROI_BOX_HEAD.FREEZE = False
@@ -108,6 +110,8 @@ def add_wsod_config(cfg: CfgNode) -> None:
         }
     )
 
+    cfg.TEST.ZOOMS = 0
+
     cfg.SOLVER.OPTIMIZER = "SGD"
     cfg.SOLVER.IMS_PER_PASS = 0
     cfg.SOLVER.EPOCHS = 0
@@ -137,9 +141,13 @@ def choose(options: Mapping[str, Choice], key: str, value: str) -> Choice:
 
 
 def load_config(config: StrPath, overrides: Sequence[str] = ()) -> CfgNode:
-    """Read a YAML file, or a shipped config such as "voc2007/fast", then KEY VALUE `overrides`."""
-    path = Path(config) if Path(config).is_file() else CONFIGS / f"{config}.yaml"
-    if not path.is_file():
+    """Read a YAML file or a shipped config, then KEY VALUE `overrides`.
+
+    A shipped config is named as in "coco/fast", and "voc2007/" may be left out.
+    """
+    places = Path(config), CONFIGS / f"{config}.yaml", CONFIGS / f"voc2007/{config}.yaml"
+    path = next((place for place in places if place.is_file()), None)
+    if path is None:
         raise InputError(f"{config}: no such config file")
     cfg = default_config()
     try:

@@ -46,7 +46,8 @@ class WSODDatasetMapper:
     """Map a record to the input of `WeaklySupervisedRCNN`. True boxes are never passed on.
 
     Proposals come from the record, in the fields of Detectron2's `load_proposals_into_dataset`, or
-    from `stores`. Where those hold features or regions, the image is neither read nor augmented.
+    from `stores`. Where those hold features or regions, the image is not augmented, and is
+    read only `with_image`.
     """
 
     @configurable
@@ -63,6 +64,7 @@ class WSODDatasetMapper:
         proposal_grid: int = 0,
         size_weight: SizeWeight | None = None,
         attention: bool = False,
+        with_image: bool = False,
     ) -> None:
         self.is_train = is_train
         self.stores = stores
@@ -74,6 +76,7 @@ class WSODDatasetMapper:
         self.proposal_grid = proposal_grid
         self.size_weight = size_weight
         self.attention = attention
+        self.with_image = with_image
 
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
@@ -94,6 +97,7 @@ class WSODDatasetMapper:
             "proposal_grid": cfg.DATASETS.PROPOSAL_GRID if is_train else 0,
             "size_weight": SizeWeight(size.ROOT, size.STEEPNESS) if size.WEIGHT else None,
             "attention": "attention" in cfg.MODEL.ROI_HEADS.IN_FEATURES[1:],
+            "with_image": not is_train and cfg.TEST.ZOOMS > 0,
         }
 
     def __call__(self, record: Record, rng: np.random.Generator | None = None) -> Record:
@@ -109,6 +113,9 @@ class WSODDatasetMapper:
                     [data["features"], data["attention"]] if self.attention else [data["features"]]
                 )
                 result["features"] = cat(maps, 2).permute(2, 0, 1)
+            if self.with_image:
+                image = read_image(record["file_name"], self.channel_order)
+                result["image"] = to_tensor(transform.apply_image(image))
         else:
             image = read_image(record["file_name"], self.channel_order)
             if "saliency" in data and self.is_train:

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import CfgNode
 from detectron2.modeling import Backbone
 from detectron2.utils.file_io import PathManager
 
+from wsod_d2.config import default_config
 from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath, atomic_path, read_pickle
 from wsod_d2.modeling.backbone import AlexNetBoxHead, CropNetwork, ResNetBoxHead, VGGBoxHead
+from wsod_d2.modeling.backbone.vit import pretrained_state
 
 FORMAT_VERSION = 1
 FINAL_CHECKPOINT = "model_final.pth"
+BACKBONE_PREFIX = "backbone.model."
 
 
 def describe_model(cfg: CfgNode, class_names: Sequence[str]) -> dict[str, Any]:
@@ -33,8 +37,20 @@ def describe_model(cfg: CfgNode, class_names: Sequence[str]) -> dict[str, Any]:
     }
 
 
+def stored_config(checkpoint: dict[str, Any], path: StrPath) -> CfgNode:
+    """The config that `describe_model` left in the `checkpoint` read from `path`."""
+    if "wsod" not in checkpoint:
+        raise InputError(f"{path}: not a checkpoint of wsod_d2")
+    cfg = default_config()
+    # Keys differ between versions of Detectron2, and the checkpoint may be from another.
+    cfg.set_new_allowed(True)
+    cfg.merge_from_other_cfg(CfgNode(yaml.safe_load(checkpoint["wsod"]["config"])))
+    return cfg
+
+
 def read_checkpoint(path: StrPath) -> dict[str, Any]:
-    """Read a `.pth` checkpoint, or a `.pkl` of Detectron2's model zoo."""
+    """Read a `.pth` checkpoint, or a `.pkl` of Detectron2's model zoo. A head that was saved alone
+    gets its backbone from the hub."""
     if str(path).endswith(".pkl"):
         data = read_pickle(path)
         if "model" in data and "__author__" in data:
@@ -50,6 +66,9 @@ def read_checkpoint(path: StrPath) -> dict[str, Any]:
         raise InputError(f"{path}: not a checkpoint")
     if data.get("wsod", {}).get("format_version", 0) > FORMAT_VERSION:
         raise InputError(f"{path}: written by a newer wsod_d2; upgrade to open it")
+    if data.get("wsod", {}).pop("head_only", False):
+        backbone = pretrained_state(stored_config(data, path))
+        data["model"].update({BACKBONE_PREFIX + name: value for name, value in backbone.items()})
     return data if "model" in data else {"model": data}
 
 

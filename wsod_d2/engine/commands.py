@@ -17,7 +17,8 @@ from wsod_d2.engine.run import Run
 from wsod_d2.engine.size_set import uses_sizes
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
-from wsod_d2.export.labels import select_labels
+from wsod_d2.export.labels import CONFIDENT, select_labels
+from wsod_d2.export.text import format_detections
 from wsod_d2.files import StrPath, atomic_path
 
 LABELS = "labels.json"
@@ -29,7 +30,7 @@ def train(
     images: StrPath,
     tags: StrPath,
     output: StrPath,
-    config: StrPath = "voc2007/fast",
+    config: StrPath = "fast",
     overrides: Sequence[str] = (),
     overwrite: bool = False,
     sizes: StrPath | None = None,
@@ -83,15 +84,17 @@ def train(
     logger.info(f"Wrote {FINAL_CHECKPOINT}, config.yaml and {LABELS} to {folder}")
 
 
-def predict(run: StrPath, images: StrPath, output: StrPath, threshold: float = 0) -> None:
-    """Detect in a folder of `images`, or in one, and write a COCO-format file."""
+def predict(
+    run: StrPath, images: StrPath, output: StrPath | None = None, threshold: float = CONFIDENT
+) -> None:
+    """Detect in a folder of `images`, or in one. Write a COCO-format file, or print a table."""
     source = Path(images)
     folder, names = (
         (source.parent, [source.name]) if source.is_file() else (source, list_images(source))
     )
     if not names:
         raise InputError(f"{images}: holds no images ({' '.join(IMAGE_SUFFIXES)})")
-    if Path(output).is_dir():
+    if output and Path(output).is_dir():
         raise InputError(f"{output}: is a folder; --output takes a file name, such as out.json")
     detector = Detector.load(run)
 
@@ -100,5 +103,10 @@ def predict(run: StrPath, images: StrPath, output: StrPath, threshold: float = 0
         return name, found[found.scores >= threshold]
 
     found = dict(map_images(detect, names, "detections"))
-    write_coco(output, found, detector.class_names)
-    logger.info(f"Wrote {sum(map(len, found.values()))} boxes in {len(found)} images to {output}")
+    summary = f"{sum(map(len, found.values()))} boxes in {len(found)} images"
+    if output:
+        write_coco(output, found, detector.class_names)
+        logger.info(f"Wrote {summary} to {output}")
+    else:
+        print(format_detections(found, detector.class_names))
+        logger.info(f"{summary} score {threshold} or more")

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
-from wsod_d2.config import default_config
 from wsod_d2.data.images import from_bgr, read_image, to_tensor
 from wsod_d2.data.transforms import inference_edge, resize
-from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT, read_checkpoint
+from wsod_d2.engine.checkpoint import FINAL_CHECKPOINT, read_checkpoint, stored_config
+from wsod_d2.engine.zoo import shipped_detectors
 from wsod_d2.errors import InputError
 from wsod_d2.files import StrPath
 
@@ -35,17 +34,18 @@ class Detector:
 
     @classmethod
     def load(cls, run: StrPath, device: str | None = None) -> "Detector":
-        """Open a run folder or a checkpoint file, by default on the GPU if there is one."""
-        path = Path(run, FINAL_CHECKPOINT) if Path(run).is_dir() else Path(run)
+        """Open a run folder, a checkpoint file, or else a shipped detector such as "voc2007/fast",
+        by default on the GPU if there is one."""
+        path, shipped = Path(run, FINAL_CHECKPOINT), shipped_detectors()
+        if not Path(run).is_dir():
+            path = Path(run) if Path(run).exists() else shipped.get(Path(run).as_posix(), Path(run))
         if not path.is_file():
-            raise InputError(f"{path}: not found; give the folder or checkpoint of a finished run")
+            raise InputError(
+                f"{path}: not found; give the folder or checkpoint of a finished run, or a shipped "
+                f"detector ({', '.join(shipped)})"
+            )
         checkpoint = read_checkpoint(path)
-        if "wsod" not in checkpoint:
-            raise InputError(f"{path}: not a checkpoint of wsod_d2")
-        cfg = default_config()
-        # Keys differ between versions of Detectron2, and the checkpoint may be from another.
-        cfg.set_new_allowed(True)
-        cfg.merge_from_other_cfg(CfgNode(yaml.safe_load(checkpoint["wsod"]["config"])))
+        cfg = stored_config(checkpoint, path)
         if cfg.MODEL.META_ARCHITECTURE == "ContextClassifier":
             raise InputError(f"{path}: is a context classifier, not a detector")
         cfg.MODEL.WEIGHTS = str(path)

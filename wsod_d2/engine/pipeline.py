@@ -7,6 +7,7 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
+from wsod_d2.data.cache import Store
 from wsod_d2.data.mapper import WSODDatasetMapper
 from wsod_d2.data.records import Record
 from wsod_d2.engine.loop import TrainingSet
@@ -73,10 +74,13 @@ class ImagePipeline:
                 stages.insert(0, self._features)
         return stages
 
-    def for_inference(self, records: list[Record]) -> WSODDatasetMapper:
+    def _inference_stores(self, records: list[Record]) -> list[Store]:
         stages = self._image_stages(records, training=False)
         run_stages(stages, records, self.model)
-        return WSODDatasetMapper(self.cfg, False, stores=[stage.store for stage in stages])
+        return [stage.store for stage in stages]
+
+    def for_inference(self, records: list[Record]) -> WSODDatasetMapper:
+        return WSODDatasetMapper(self.cfg, False, stores=self._inference_stores(records))
 
 
 class Pipeline(ImagePipeline):
@@ -109,10 +113,10 @@ class Pipeline(ImagePipeline):
 
     def for_localising(self, records: list[Record]) -> WSODDatasetMapper:
         """For a search for each image's own tags, where size weighting applies."""
-        mapper = self.for_inference(records)
+        stores = self._inference_stores(records)
         if self.cfg.MODEL.SIZE.WEIGHT:
-            mapper.stores = [*mapper.stores, self.estimate_sizes(records).store]
-        return mapper
+            stores.append(self.estimate_sizes(records).store)
+        return WSODDatasetMapper(self.cfg, False, stores=stores)
 
     def _fitted_stages(self, sizes: Stage | None) -> list[Stage]:
         cfg, model = self.cfg, self.cfg.MODEL

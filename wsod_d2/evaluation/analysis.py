@@ -13,6 +13,7 @@ from detectron2.structures import Instances
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torch import Tensor
+from torchvision.ops import box_area
 
 from wsod_d2.evaluation.corloc import is_localised
 from wsod_d2.evaluation.errors import KINDS, compare, match, sort_errors, touches
@@ -25,12 +26,8 @@ _IN_CROWD = 0.5
 Row = dict[str, float | None]
 
 
-def _areas(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
-
-
 def _within(boxes: Tensor, size: tuple[float, float]) -> Tensor:
-    return (_areas(boxes) >= size[0]) & (_areas(boxes) < size[1])
+    return (box_area(boxes) >= size[0]) & (box_area(boxes) < size[1])
 
 
 def _percent(values: Any) -> float | None:
@@ -66,7 +63,7 @@ class _Class:
         reach = scores[:, None].where(touches(boxes, objects[~ignored]), -1)
         self.touched.append(torch.nn.functional.pad(reach, (0, 0, 0, 1), value=-1).amax(0))
         if len(own):
-            self.largest.append(objects[_areas(objects).argmax(), None])
+            self.largest.append(objects[box_area(objects).argmax(), None])
             self.localised.append(torch.tensor([is_localised(best, objects)]))
 
     def row(self, size: tuple[float, float], eleven_points: bool) -> Row | None:

@@ -5,12 +5,12 @@ from detectron2.structures import Instances
 
 from wsod_d2.labeling.geometry import overlaps
 
-_MIN_SCORE = 0.5
+CONFIDENT = 0.5
 _NESTED_SHARE = 0.5
 
 
 def select_labels(
-    output: dict[str, Instances], tags: list[int], min_score: float = _MIN_SCORE
+    output: dict[str, Instances], tags: list[int], min_score: float = CONFIDENT
 ) -> Instances:
     """For each tag, its best box and any confident one of another object. Other classes get none.
 

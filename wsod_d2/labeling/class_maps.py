@@ -7,6 +7,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
+from torchvision.ops import box_area
 
 _FOCAL_POWER, _FOCAL_FLOOR = 3, 0.01
 _AFFINITY_TEMPERATURE, _SMOOTHING_STEPS = 0.1, 3
@@ -90,7 +91,7 @@ def component_boxes(class_map: Tensor, threshold: float, min_mass: float) -> Ten
 
 def largest_share(boxes: Tensor, class_map: Tensor) -> Tensor:
     """The share of the map that the largest of some boxes, in cells, covers."""
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1).max() / class_map.numel()
+    return box_area(boxes).max() / class_map.numel()
 
 
 def map_extents(class_map: Tensor) -> Tensor:

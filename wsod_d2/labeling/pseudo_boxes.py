@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import nms
+from torchvision.ops import box_area, nms
 
 from wsod_d2.labeling.geometry import overlaps
 
@@ -22,8 +22,7 @@ def excavate(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """
     kept = nms(boxes.float(), scores.float(), _NMS_IOU)
     kept = kept[: max(int((scores[kept] > _MIN_SCORE).sum()), 1)]
-    areas = (boxes[kept, 2:] - boxes[kept, :2]).prod(1)
-    kept = kept[areas.argsort(descending=True, stable=True)]
+    kept = kept[box_area(boxes[kept]).argsort(descending=True, stable=True)]
     merged, merged_scores = [boxes[:0]], [scores[:0]]
     while len(kept):
         joins = overlaps(boxes[None, kept], boxes[None, kept[:1]])[1][0, :, 0] > _MERGE_SHARE

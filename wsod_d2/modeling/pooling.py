@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torchvision.ops import box_area
 
 # The box, its four inner edge strips and its four outer ones, as fractions of the box.
 _STRIP = 0.25
@@ -71,7 +72,7 @@ def strip_means(
     origin = boxes[:, None, :2].repeat(1, 1, 2)
     extent = (boxes[:, None, 2:] - boxes[:, None, :2]).repeat(1, 1, 2)
     strips = (origin + extent * boxes.new_tensor(parts)).flatten(0, 1)
-    areas = (strips[:, 2:] - strips[:, :2]).prod(1).clamp(min=1e-2)
+    areas = box_area(strips).clamp(min=1e-2)
     return box_sums(features, strips, 1 / areas).view(len(boxes), len(parts) * len(features))
 
 

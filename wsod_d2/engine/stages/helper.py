@@ -44,7 +44,7 @@ def teacher_weights(student: CfgNode) -> str:
 
 
 def _testing(run: "Run") -> list[Any]:
-    return [run.cfg.TEST.AUG, run.cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST]
+    return [run.cfg.TEST.AUG, run.cfg.TEST.ZOOMS, run.cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST]
 
 
 def _model_key(run: "Run", trained: str) -> str:

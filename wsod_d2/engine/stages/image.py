@@ -40,7 +40,7 @@ def _feature_settings(cfg: CfgNode, model: BackboneModel) -> list[Any]:
     return [
         _frozen_key(model.backbone, complaint),
         [cfg.MODEL.BACKBONE.NAME, cfg.MODEL.TIMM.NAME, cfg.MODEL.TIMM.PATCHES, cfg.MODEL.RESNETS],
-        [model.in_features[0], cfg.MODEL.TIMM.OBJECT_HEAD],
+        [model.in_features[0], getattr(model.backbone, "object_head", -1)],
         [precision_key(cfg), cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD],
         [cfg.INPUT.FORMAT, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST],
     ]

@@ -6,6 +6,7 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.layers import nms
 from torch import Tensor
+from torchvision.ops import box_area
 
 from wsod_d2.engine.stages.base import Sample, Stage
 from wsod_d2.engine.stages.class_maps import ClassMaps, Patches
@@ -14,7 +15,7 @@ from wsod_d2.errors import InputError
 from wsod_d2.labeling.class_maps import component_boxes, sized_threshold
 from wsod_d2.labeling.instances import instance_boxes
 from wsod_d2.labeling.priors import SizeWeight
-from wsod_d2.labeling.zoom import replacements, zoom_window
+from wsod_d2.labeling.zoom import crop_window, replacements, zoom_window
 
 _PEAK_QUANTILE = 0.995
 _SAME_OBJECT = 0.5  # IoU
@@ -28,8 +29,8 @@ class SeedStage(Stage):
 
     def __init__(self, cfg: CfgNode, class_maps: ClassMaps, sizes: Stage | None) -> None:
         self.settings = cfg.MODEL.CLASS_MAPS
-        if self.settings.INSTANCES and cfg.MODEL.TIMM.OBJECT_HEAD < 0:
-            raise InputError("MODEL.CLASS_MAPS.INSTANCES needs MODEL.TIMM.OBJECT_HEAD")
+        if self.settings.INSTANCES and not cfg.MODEL.TIMM.ATTENTION:
+            raise InputError("MODEL.CLASS_MAPS.INSTANCES needs MODEL.TIMM.ATTENTION")
         self.weight = SizeWeight(cfg.MODEL.SIZE.ROOT, cfg.MODEL.SIZE.STEEPNESS)
         weighting = sizes and [sizes.key, self.weight.steepness]
         super().__init__(cfg, self.settings, class_maps.key, weighting)
@@ -65,16 +66,14 @@ class SeedStage(Stage):
     ) -> Tensor:
         """The boxes of the record's tag number `slot` in a `window`, seen with `count` patches.
         Both are in the cells of the `whole` image."""
-        cell = whole.cell_size(sample.image.shape[1:])
-        left, top = (window * cell)[:2].floor().long().tolist()
-        right, bottom = (window * cell)[2:].ceil().long().tolist()
-        crop, tags = sample.image[:, top:bottom, left:right], sample.record["tags"]
+        cell, tags = whole.cell_size(sample.image.shape[1:]), sample.record["tags"]
+        crop, window = crop_window(sample.image, window * cell)
         near = Patches.of(stored_maps(sample.model, sample.model.extract(crop, count)), self.cfg)
         # The other tags may have nothing in the window, so their maps keep the image's scale.
         peaks = self.class_maps.logits(whole, tags).quantile(_PEAK_QUANTILE, 0)
         peaks[slot] = -torch.inf
         boxes = self._boxes(near, self.class_maps.of(near, tags, peaks)[slot], threshold)
-        return (boxes * near.cell_size(crop.shape[1:]) + torch.tensor([left, top] * 2)) / cell
+        return (boxes * near.cell_size(crop.shape[1:]) + window[:2].repeat(2)) / cell
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
         tags = sample.record["tags"]
@@ -94,7 +93,7 @@ class SeedStage(Stage):
                 else:
                     boxes.append(box[None])
             seeds = torch.cat(boxes)
-            found.append(seeds[nms(seeds, (seeds[:, 2:] - seeds[:, :2]).prod(1), _SAME_OBJECT)])
+            found.append(seeds[nms(seeds, box_area(seeds), _SAME_OBJECT)])
         counts = torch.tensor([len(seeds) for seeds in found])
         return {
             "seed_boxes": torch.cat(found) * whole.cell_size(stored["image_size"].tolist()),

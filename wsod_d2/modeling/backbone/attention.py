@@ -10,6 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 ATTENTION_DIM = 64
+# Which head that is depends on the weights. These are from benchmarks/object_head.py.
+OBJECT_HEADS = {
+    "vit_small_patch14_reg4_dinov2.lvd142m": 2,
+    "vit_base_patch14_reg4_dinov2.lvd142m": 11,
+}
 
 
 def head_logits(attention: Attention, tokens: Tensor, head: int) -> Tensor:

@@ -11,7 +11,12 @@ from timm.models import VisionTransformer
 from torch import Tensor
 
 from wsod_d2.errors import InputError
-from wsod_d2.modeling.backbone.attention import ATTENTION_DIM, attention_codes, head_logits
+from wsod_d2.modeling.backbone.attention import (
+    ATTENTION_DIM,
+    OBJECT_HEADS,
+    attention_codes,
+    head_logits,
+)
 from wsod_d2.modeling.backbone.base import TimmBackbone, create_model
 from wsod_d2.modeling.backbone.int8 import use_int8
 from wsod_d2.modeling.backbone.kernels import softmax_product_
@@ -89,6 +94,23 @@ class FrozenViT(TimmBackbone):
         return {name: rows.mT.unflatten(2, grid) for name, rows in maps.items()}
 
 
+def pretrained_state(cfg: CfgNode) -> dict[str, Tensor]:
+    """The hub's weights for the `model` of this config's `FrozenViT`."""
+    return create_model(cfg, VisionTransformer).state_dict()
+
+
+def _object_head(settings: CfgNode) -> int:
+    if not settings.ATTENTION:
+        return -1
+    if settings.OBJECT_HEAD >= 0:
+        return settings.OBJECT_HEAD
+    if settings.NAME not in OBJECT_HEADS:
+        raise InputError(
+            f"set MODEL.TIMM.OBJECT_HEAD for '{settings.NAME}'; benchmarks/object_head.py finds it"
+        )
+    return OBJECT_HEADS[settings.NAME]
+
+
 @BACKBONE_REGISTRY.register()
 def build_timm_vit_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenViT:
     model = create_model(
@@ -96,4 +118,6 @@ def build_timm_vit_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenViT:
     )
     if has_int8_layers(cfg):
         use_int8(model.blocks)
-    return FrozenViT(model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg), cfg.MODEL.TIMM.OBJECT_HEAD)
+    return FrozenViT(
+        model, cfg.MODEL.TIMM.PATCHES, compute_dtype(cfg), _object_head(cfg.MODEL.TIMM)
+    )

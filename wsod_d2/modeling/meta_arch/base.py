@@ -49,7 +49,7 @@ class BackboneModel(nn.Module):
         if not names or not set(names) <= set(available) or names[1:] not in ([], ["attention"]):
             raise InputError(
                 f"MODEL.ROI_HEADS.IN_FEATURES must list one of {available}. Only 'attention' may "
-                "follow it, which needs MODEL.TIMM.OBJECT_HEAD"
+                "follow it, which needs MODEL.TIMM.ATTENTION"
             )
         return {
             "backbone": backbone,
@@ -94,7 +94,7 @@ class BackboneModel(nn.Module):
 
         Proposals that bring their cached `descriptions` need no map.
         """
-        if "image" not in inputs:
+        if "features" in inputs or "image" not in inputs:
             features = inputs["features"].to(self.device) if "features" in inputs else None
             return features, inputs["proposals"].to(self.device)
         maps = self.extract(inputs["image"])

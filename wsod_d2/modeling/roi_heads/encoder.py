@@ -25,6 +25,7 @@ class RegionEncoder(nn.Module):
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
         super().__init__()
         head = cfg.MODEL.ROI_BOX_HEAD
+        self.dtype = compute_dtype(cfg)
         self.means: Callable[[Tensor, Tensor], Tensor]
         if (head.POOLER_TYPE == "Objects") != ("attention" in cfg.MODEL.ROI_HEADS.IN_FEATURES[1:]):
             raise InputError(
@@ -32,7 +33,7 @@ class RegionEncoder(nn.Module):
                 "MODEL.ROI_HEADS.IN_FEATURES; set both or neither"
             )
         if head.POOLER_TYPE == "Objects":
-            self.pooler, self.means = None, ObjectPooler(input_shape.channels)
+            self.pooler, self.means = None, ObjectPooler(input_shape.channels, self.dtype)
             pooled = ShapeSpec(channels=self.means.dim, height=1, width=1)
         elif head.POOLER_TYPE in _MEANS:
             self.pooler, (self.means, count) = None, _MEANS[head.POOLER_TYPE]
@@ -52,7 +53,6 @@ class RegionEncoder(nn.Module):
         else:
             self.box_head = nn.Flatten()
             self.dim = pooled.channels * pooled.height * pooled.width
-        self.dtype = compute_dtype(cfg)
         self.frozen = head.FREEZE
         if self.frozen:
             self.requires_grad_(False).eval()
@@ -64,11 +64,7 @@ class RegionEncoder(nn.Module):
         assert features is not None
         boxes = proposals.proposal_boxes
         if self.pooler is None:
-            cells = to_cells(boxes.tensor, features, proposals.image_size)
-            if not isinstance(self.means, ObjectPooler):
-                return self.means(features, cells)
-            with autocast(features.device, self.dtype):
-                return self.means(features, cells)
+            return self.means(features, to_cells(boxes.tensor, features, proposals.image_size))
         # The CPU poolers refuse bfloat16.
         return self.pooler([features[None].float().contiguous()], [boxes])
 
