@@ -35,7 +35,6 @@ VARIANTS = {
     "two-heads-cap": f"{TWO_HEADS} MODEL.CAP.ENABLED True MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005",
     "size-order": f"{SIZES} MODEL.SIZE.ORDER True",
     "size-weight": f"{SIZES} MODEL.SIZE.WEIGHT True",
-    "size-weight-n2": f"{SIZES} MODEL.SIZE.WEIGHT True MODEL.SIZE.SAMPLES 2",
 }
 
 

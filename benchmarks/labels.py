@@ -1,10 +1,9 @@
-"""Precision and recall of the boxes that `labels.json` would hold, by their lowest score.
+"""Precision and recall of the boxes that `labels.json` would hold.
 
 Usage: labels.py CONFIG CHECKPOINT DATASET [STEP]. It takes every STEP-th image, with its true tags.
 """
 
 import sys
-from collections import Counter
 
 import torch
 
@@ -14,8 +13,6 @@ from wsod_d2.evaluation.errors import match
 from wsod_d2.evaluation.truth import true_objects
 from wsod_d2.export.labels import select_labels
 
-MIN_SCORES = (0.2, 0.3, 0.4, 0.5, 0.7)
-
 
 @torch.no_grad()
 def main(config: str, checkpoint: str, dataset: str, step: str = "1") -> None:
@@ -24,23 +21,18 @@ def main(config: str, checkpoint: str, dataset: str, step: str = "1") -> None:
     run = Run(cfg, eval_only=True)
     run.load(checkpoint)
     records, truth = run.data.evaluation[dataset][:: int(step)], true_objects(dataset)
-    mapper, objects = run.pipeline.for_inference(records), 0
-    right: Counter[float] = Counter()
-    boxes: Counter[float] = Counter()
+    mapper, objects, boxes, right = run.pipeline.for_inference(records), 0, 0, 0
     for record in records:
         [output], true = run.model.eval()([mapper(record)]), truth[record["image_id"]]
         objects += int((~true.difficult).sum())
-        for score in MIN_SCORES:
-            labels = select_labels(output, record["tags"], score)
-            for tag in record["tags"]:
-                own, found = true[true.gt_classes == tag], labels[labels.pred_classes == tag]
-                nearest, first = match(found.pred_boxes.tensor, own.gt_boxes.tensor)
-                counts = (nearest < 0) | ~own.difficult[nearest]
-                right[score] += int(first[counts].sum())
-                boxes[score] += int(counts.sum())
-    for score in MIN_SCORES:
-        precision, recall = right[score] / boxes[score], right[score] / objects
-        print(f"{score}: precision {precision:.2f}, recall {recall:.2f}")
+        labels = select_labels(output, record["tags"])
+        for tag in record["tags"]:
+            own, found = true[true.gt_classes == tag], labels[labels.pred_classes == tag]
+            nearest, first = match(found.pred_boxes.tensor, own.gt_boxes.tensor)
+            counts = (nearest < 0) | ~own.difficult[nearest]
+            right += int(first[counts].sum())
+            boxes += int(counts.sum())
+    print(f"precision {right / boxes:.2f}, recall {right / objects:.2f}")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ TINY = {
         "MODEL.SALIENCY.PRETRAINED False MODEL.CAP.GAIN 1.0"
     ),
 }
-TINY["best"] = TINY["fast"]
+TINY["best"] = f"{TINY['fast']} TEST.ZOOMS 2"
 TINY["size_deep"] = f"{TINY['size_mil']} SOLVER.MAX_ITER 6 SOLVER.WARMUP_ITERS 2"
 TINY["frcnn_pge_vgg16"] = TINY["oicr_cap_srn_vgg16"]
 

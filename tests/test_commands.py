@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 
 from wsod_d2 import Detector, InputError
 from wsod_d2.data.images import read_image
+from wsod_d2.engine.sgd import SGDTrainer
 
 from conftest import ROOT, TINY, same_weights, train_net, wsod, wsod_train
 
@@ -94,6 +95,26 @@ def test_a_finished_run_is_replaced_only_on_request(run, data, tmp_path):
     assert same_weights(copy, run) and (copy / "labels.json").exists()
     wsod_train(data, copy, "--set", "SEED", 1, "--overwrite")
     assert not same_weights(copy, run)
+
+
+@pytest.mark.parametrize("seed, steps_left", [(0, [4, 5]), (1, list(range(6)))])
+def test_an_interrupted_run_resumes_unless_it_differs(
+    run, data, tmp_path, monkeypatch, seed, steps_left
+):
+    folder, steps, step = tmp_path / "run", [], SGDTrainer.run_step
+
+    def fail_once(trainer):
+        steps.append(trainer.iter)
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+        step(trainer)
+
+    monkeypatch.setattr(SGDTrainer, "run_step", fail_once)
+    with pytest.raises((KeyboardInterrupt, SystemExit)):
+        wsod_train(data, folder, "--set", "SOLVER.CHECKPOINT_PERIOD", 2, "--set", "SEED", seed)
+    wsod_train(data, folder)
+    assert steps[5:] == steps_left and same_weights(folder, run)
+    assert {path.name for path in folder.iterdir()} == {path.name for path in run.iterdir()}
 
 
 def test_one_class_with_negatives(data, tmp_path):

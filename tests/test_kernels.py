@@ -6,14 +6,13 @@ from hypothesis import strategies as st
 
 from wsod_d2.modeling.backbone.int8 import Int8Linear
 from wsod_d2.modeling.backbone.kernels import ZERO_POINT, quantise, rescale_, softmax_product_
-from wsod_d2.modeling.precision import has_int8_layers, precision_key
+from wsod_d2.modeling.precision import compute_dtype, has_int8_layers, precision_key
 
 from conftest import tiny_config
 
-needs_int8 = pytest.mark.skipif(
-    not has_int8_layers(tiny_config("fast", "", "MODEL.DEVICE", "cpu")),
-    reason="this CPU has no bfloat16",
-)
+AUTOMATIC = tiny_config("fast", "", "MODEL.DEVICE", "cpu")
+DTYPES = sorted({torch.float32, compute_dtype(AUTOMATIC)}, key=str)
+needs_int8 = pytest.mark.skipif(not has_int8_layers(AUTOMATIC), reason="this CPU has no AVX2")
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 150))
 
 
@@ -47,11 +46,12 @@ def test_the_fused_softmax_equals_pytorchs(seed, shape, spread, shift):
 
 
 @needs_int8
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("bias", [True, False])
-def test_an_int8_layer_follows_its_state_whatever_each_tokens_size(bias):
+def test_an_int8_layer_follows_its_state_whatever_each_tokens_size(bias, dtype):
     torch.manual_seed(0)
-    first, second = (torch.nn.Linear(96, 40, bias).requires_grad_(False).bfloat16() for _ in "12")
-    tokens = draw(0, (2, 7, 96)) * torch.logspace(-2, 3, 7).bfloat16()[:, None]
+    first, second = (torch.nn.Linear(96, 40, bias).requires_grad_(False).to(dtype) for _ in "12")
+    tokens = (draw(0, (2, 7, 96)) * torch.logspace(-2, 3, 7)[:, None]).to(dtype)
     expected = [linear(tokens).float() for linear in (first, second)]
     layer = Int8Linear(first)
     found = [layer(tokens)]
@@ -61,8 +61,18 @@ def test_an_int8_layer_follows_its_state_whatever_each_tokens_size(bias):
 
 
 @needs_int8
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_largest_products_do_not_overflow(dtype):
+    linear = torch.nn.Linear(64, 16, bias=False).requires_grad_(False).to(dtype)
+    linear.weight.fill_(1)
+    found = Int8Linear(linear)(torch.ones(1, 5, 64, dtype=dtype))
+    torch.testing.assert_close(found, torch.full_like(found, 64), rtol=0.01, atol=0)
+
+
+@needs_int8
 def test_only_automatic_precision_is_8_bit_and_it_shares_checkpoints_but_no_cache():
-    configs = [tiny_config("fast", "", "MODEL.PRECISION", name) for name in ("auto", "bf16")]
+    floats = "bf16" if torch.bfloat16 in DTYPES else "fp32"
+    configs = [tiny_config("fast", "", "MODEL.PRECISION", name) for name in ("auto", floats)]
     for cfg in configs:
         cfg.MODEL.DEVICE = "cpu"
     automatic, plain = map(build_backbone, configs)

@@ -1,12 +1,14 @@
 """The work behind `wsod train` and `wsod predict`."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from detectron2.structures import Instances
 
 from wsod_d2.config import load_config
+from wsod_d2.data.cache import settings_key
 from wsod_d2.data.images import IMAGE_SUFFIXES, list_images
 from wsod_d2.data.records import Record
 from wsod_d2.data.tag_table import TAG_TABLE_DATASET
@@ -15,15 +17,28 @@ from wsod_d2.engine.detector import Detector
 from wsod_d2.engine.parallel import map_images
 from wsod_d2.engine.run import Run
 from wsod_d2.engine.size_set import uses_sizes
+from wsod_d2.engine.stages.helper import model_key
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
 from wsod_d2.export.labels import CONFIDENT, select_labels
 from wsod_d2.export.text import format_detections
-from wsod_d2.files import StrPath, atomic_path
+from wsod_d2.files import StrPath
 
 LABELS = "labels.json"
+_UNFINISHED = "unfinished-"
 
 logger = logging.getLogger(__name__)
+
+
+def _label(run: Run) -> dict[str, Instances]:
+    records = sorted(run.data.train + run.data.held_out, key=lambda record: record["image_id"])
+    mapper = run.pipeline.for_localising(records)
+    run.model.eval()
+
+    def label(record: Record) -> tuple[str, Instances]:
+        return record["image_id"], select_labels(run.model([mapper(record)])[0], record["tags"])
+
+    return dict(map_images(label, records, "labels"))
 
 
 def train(
@@ -66,21 +81,16 @@ def train(
     if cfg.MODEL.META_ARCHITECTURE == "ContextClassifier":
         raise InputError(f"{config}: is a context classifier, not a detector")
     run = Run(cfg)
-    (folder / "metrics.json").unlink(missing_ok=True)  # training appends to it
-    run.train(progress_bar=True)
-    # An earlier run's results go only now, so that a failure above loses none of them.
-    (folder / LABELS).unlink(missing_ok=True)
-    with atomic_path(folder / "config.yaml") as path:
-        path.write_text(run.cfg.dump())
-
-    records = sorted(run.data.train + run.data.held_out, key=lambda record: record["image_id"])
-    mapper = run.pipeline.for_localising(records)
-    run.model.eval()
-
-    def label(record: Record) -> tuple[str, Instances]:
-        return record["image_id"], select_labels(run.model([mapper(record)])[0], record["tags"])
-
-    write_coco(folder / LABELS, dict(map_images(label, records, "labels")), run.data.class_names)
+    # Only the same data and settings resume, and an earlier run's results stay until the end.
+    key = settings_key(model_key(run), run.cfg.TEST, run.data.class_names)
+    work = folder / (_UNFINISHED + key)
+    run.train_in(work, "detector")
+    write_coco(work / LABELS, _label(run), run.data.class_names)
+    (work / "config.yaml").write_text(run.cfg.dump())
+    for path in sorted(work.glob("[!.]*")):
+        path.replace(folder / path.name)
+    for path in folder.glob(_UNFINISHED + "[0-9a-f]" * len(key)):
+        shutil.rmtree(path)
     logger.info(f"Wrote {FINAL_CHECKPOINT}, config.yaml and {LABELS} to {folder}")
 
 

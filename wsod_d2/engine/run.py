@@ -1,6 +1,5 @@
 """One config's run: its data, model and stages, to train or to evaluate."""
 
-import logging
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from wsod_d2.engine.schedule import settle_schedule
 from wsod_d2.engine.sgd import SGDTrainer
 from wsod_d2.engine.stages.pseudo_boxes import teacher_config
 from wsod_d2.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 
 def _settle(cfg: CfgNode, data: Datasets) -> CfgNode:
@@ -79,11 +76,10 @@ class Run:
         )
         return self.results
 
-    def train_as_helper(self, folder: Path, title: str) -> None:
-        """Train, or go on training, in a `folder` of the cache that keeps one checkpoint."""
+    def train_in(self, folder: Path, title: str) -> None:
+        """Train, or go on training, in a `folder` for this model alone, with one checkpoint."""
         cfg = self.cfg.clone()
         cfg.update(OUTPUT_DIR=str(folder))
-        logger.info(f"The {title} is kept in {folder}")
         self._fit(cfg, resume=True, progress_title=title, keep_last=True)
 
     def load(self, weights: str) -> None:

@@ -28,8 +28,9 @@ def compute_dtype(cfg: CfgNode) -> torch.dtype:
 
 
 def has_int8_layers(cfg: CfgNode) -> bool:
-    """Whether a frozen transformer multiplies in 8 bits. Every CPU with bfloat16 has VNNI too."""
-    return cfg.MODEL.PRECISION == "auto" and cfg.MODEL.DEVICE == "cpu" and _has_bfloat16("cpu")
+    """Whether a frozen transformer multiplies in 8 bits."""
+    automatic = cfg.MODEL.PRECISION == "auto" and cfg.MODEL.DEVICE == "cpu"
+    return automatic and bool(get_host_cpu_features().get("avx2"))
 
 
 def precision_key(cfg: CfgNode) -> str:

@@ -52,7 +52,8 @@ def look_again(
     cell, boxes = limits / boxes.new_tensor(grid[::-1] * 2), boxes.clamp(0 * limits, limits)
     best = scores.amax(1)
     likely = (best >= _MIN_SCORE).nonzero()[:, 0]
-    seen, found = torch.zeros_like(best).bool(), []
+    seen = torch.zeros_like(best).bool()
+    found: list[tuple[Tensor, Tensor]] = []
     for row in likely[nms(boxes[likely], best[likely], _SAME_OBJECT)]:
         if seen[row] or len(found) == most or not (view := zoom_window(boxes[row] / cell, grid)):
             continue

@@ -1,5 +1,6 @@
 """Stages whose results come from another model, which is trained inside the cache."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from wsod_d2.modeling.precision import precision_key
 
 if TYPE_CHECKING:
     from wsod_d2.engine.run import Run
+
+logger = logging.getLogger(__name__)
 
 
 def share_data(helper: CfgNode, cfg: CfgNode) -> None:
@@ -47,7 +50,7 @@ def _testing(run: "Run") -> list[Any]:
     return [run.cfg.TEST.AUG, run.cfg.TEST.ZOOMS, run.cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST]
 
 
-def _model_key(run: "Run", trained: str) -> str:
+def model_key(run: "Run", trained: str = "") -> str:
     """A key for all that decides the model of `run`, and for no place where a file lies.
 
     Args:
@@ -66,7 +69,7 @@ def _model_key(run: "Run", trained: str) -> str:
         # A teacher's own context probabilities depend on the views.
         cfg.MODEL.CAP.ENABLED and cfg.TEST.AUG,
         [_weights_key(path) for path in paths],
-        taught and [_model_key(run.teacher, teacher_weights(run.cfg)), _testing(run.teacher)],
+        taught and [model_key(run.teacher, teacher_weights(run.cfg)), _testing(run.teacher)],
         data_key(run.data.train + run.data.sized),
     )
 
@@ -84,7 +87,7 @@ class HelperStage(Stage):
     def __init__(self, cfg: CfgNode, run: "Run", weights: str, *settings: Any) -> None:
         if run.cfg.DATASETS.TRAIN != cfg.DATASETS.TRAIN:
             raise InputError(f"the {self.title}'s OVERRIDES cannot change DATASETS.TRAIN")
-        key = _model_key(run, weights)
+        key = model_key(run, weights)
         super().__init__(cfg, key, _testing(run), settings)
         self.run = run
         self.weights = weights
@@ -94,7 +97,8 @@ class HelperStage(Stage):
         if self.weights:
             self.run.load(self.weights)
         else:
-            self.run.train_as_helper(self.folder, self.title)
+            logger.info(f"The {self.title} is kept in {self.folder}")
+            self.run.train_in(self.folder, self.title)
         self.model = self.run.model.eval()
         self._mapper = self.run.pipeline.for_localising(self.run.data.train)
         self._records = {record["file_name"]: record for record in self.run.data.train}

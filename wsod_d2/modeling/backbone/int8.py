@@ -1,4 +1,4 @@
-"""Frozen linear layers in 8-bit integers, which a CPU multiplies twice as fast as bfloat16."""
+"""Frozen linear layers in 8-bit integers, which a CPU multiplies twice as fast as floats."""
 
 from typing import Any
 
@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from wsod_d2.modeling.backbone.kernels import LEVELS, ZERO_POINT, quantise, rescale_
 
 _TYPICAL_ROWS = 1024  # oneDNN picks the weights' layout for this many
+# A CPU without bfloat16 may lack VNNI. It then adds pairs of products in 16 bits, which must fit.
+_WEIGHT_LEVELS = {torch.bfloat16: LEVELS, torch.float32: LEVELS // 2}
 
 
 class Int8Linear(nn.Linear):
-    """Stands in for a bfloat16 `layer`, and keeps its state. Each token and each row of the
-    weights has its own scale."""
+    """Stands in for a `layer`, and keeps its state. Each token and each row of the weights has
+    its own scale."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__(layer.in_features, layer.out_features, device="meta")
@@ -25,7 +27,7 @@ class Int8Linear(nn.Linear):
 
     def _pack(self) -> tuple[Tensor, ...]:
         weight = self.weight.float()
-        scales = weight.abs().amax(1).clamp(min=1e-20) / LEVELS
+        scales = weight.abs().amax(1).clamp(min=1e-20) / _WEIGHT_LEVELS[self.weight.dtype]
         codes = (weight / scales[:, None]).round().to(torch.int8)
         return (
             torch.ops.onednn.qlinear_prepack(codes, [_TYPICAL_ROWS, self.in_features]),
@@ -41,7 +43,7 @@ class Int8Linear(nn.Linear):
         *weight, bias = self._packed
         codes, scales = quantise(x.bfloat16())
         products = torch.ops.onednn.qlinear_pointwise(
-            codes, 1.0, ZERO_POINT, *weight, None, 1.0, 0, torch.bfloat16, "none", [], ""
+            codes, 1.0, ZERO_POINT, *weight, None, 1.0, 0, self.weight.dtype, "none", [], ""
         )
         return rescale_(products, scales, bias).unflatten(0, x.shape[:-1])
 

@@ -85,6 +85,8 @@ def quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 def rescale_(rows: Tensor, scales: Tensor, bias: Tensor) -> Tensor:
     """Multiply (N, D) rows by (N,) `scales` and add a (D,) `bias`, both float32, in place."""
+    if rows.dtype != torch.bfloat16:
+        return torch.addcmul(bias, rows, scales[:, None], out=rows)
     _rescale(_bits(rows), scales.numpy(), bias.numpy())
     return rows
 
