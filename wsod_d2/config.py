@@ -41,6 +41,7 @@ def add_wsod_config(cfg: CfgNode) -> None:
     model.PROPOSAL_GENERATOR.TOPK = 4000
     model.PROPOSAL_GENERATOR.EDGE_MODEL = ""
     model.ROI_BOX_HEAD.FREEZE = False
+    model.ROI_HEADS.SOFT_NMS_SIGMA = 0.0
     model.CLASS_MAPS = CfgNode(
         {
             "ENABLED": False,

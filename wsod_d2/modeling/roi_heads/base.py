@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wsod_d2.labeling import Seeds
 from wsod_d2.labeling.padding import pad, valid_mask
 from wsod_d2.modeling.roi_heads.encoder import CropEncoder, RegionEncoder, build_encoder
+from wsod_d2.modeling.soft_nms import soften
 
 
 def has_seed_stage(cfg: CfgNode) -> bool:
@@ -50,6 +51,7 @@ class RegionHeads(nn.Module):
         num_classes: int,
         score_threshold: float,
         nms_threshold: float,
+        soft_nms_sigma: float,
         detections_per_image: int,
     ) -> None:
         super().__init__()
@@ -57,6 +59,7 @@ class RegionHeads(nn.Module):
         self.num_classes = num_classes
         self.score_threshold = score_threshold
         self.nms_threshold = nms_threshold
+        self.soft_nms_sigma = soft_nms_sigma
         self.detections_per_image = detections_per_image
 
     @classmethod
@@ -67,6 +70,7 @@ class RegionHeads(nn.Module):
             "num_classes": heads.NUM_CLASSES,
             "score_threshold": heads.SCORE_THRESH_TEST,
             "nms_threshold": heads.NMS_THRESH_TEST,
+            "soft_nms_sigma": heads.SOFT_NMS_SIGMA,
             "detections_per_image": cfg.TEST.DETECTIONS_PER_IMAGE,
         }
 
@@ -103,6 +107,9 @@ class RegionHeads(nn.Module):
             self.nms_threshold,
             self.detections_per_image,
         )
+        if self.soft_nms_sigma > 0:
+            instances = soften(instances, self.soft_nms_sigma)
+            instances = instances[instances.scores > self.score_threshold]
         rows = ranking.argmax(0) if len(scores) else scores.new_zeros(0).long()
         classes = torch.arange(len(rows), device=rows.device)
         best = Instances(
