@@ -27,9 +27,11 @@ VARIANTS = {
     "zoom": PLAIN_HEAD,
     "object-pooler": NO_MASKS,
     "default": "",
+    "wide-head": "MODEL.ROI_BOX_HEAD.FC_DIM 512 SOLVER.EPOCHS 10",
     # Each changes the default.
     "seed-1": "SEED 1",
     "seed-2": "SEED 2",
+    "soft-nms": "MODEL.ROI_HEADS.NMS_THRESH_TEST 0.7 MODEL.ROI_HEADS.SOFT_NMS_SIGMA 0.5",
     "no-srn": "MODEL.SRN.ENABLED False",
     "two-heads": TWO_HEADS,
     "two-heads-cap": f"{TWO_HEADS} MODEL.CAP.ENABLED True MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005",
