@@ -83,7 +83,7 @@ def wsod_train(data, output, *extra):
 def train_net(*arguments, datasets):
     return subprocess.run(
         [sys.executable, ROOT / "tools/train_net.py", *map(str, arguments)],
-        env={**os.environ, "DETECTRON2_DATASETS": str(datasets)},
+        env={**os.environ, "DETECTRON2_DATASETS": str(datasets), "CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,
         text=True,
         timeout=1800,
@@ -94,6 +94,14 @@ def train_net(*arguments, datasets):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WSOD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hidden_gpu():
+    """Only a CPU repeats its results bit for bit. test_cuda.py uses the GPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: False)
         yield
 
 

@@ -24,6 +24,9 @@ def map_images(work: Callable[[Item], Result], items: Sequence[Item], title: str
     A core for each image beats all cores on one image, since decoding and proposals are serial.
     """
     threads = torch.get_num_threads()
+    if torch.cuda.is_initialized():
+        # PyTorch loads CUDA's linear algebra on first use, and fails if two threads get there.
+        torch.linalg.qr(torch.ones(1, 1, device="cuda"))
 
     def run(item: Item) -> Result:
         torch.set_num_threads(1)

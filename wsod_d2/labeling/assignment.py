@@ -68,4 +68,5 @@ def sample_proposals(labels: Labels, valid: Tensor, num_classes: int, count: int
     turn = torch.full(kind.shape, torch.inf, device=kind.device)
     for value, share in enumerate((1, 1, 2)):
         turn = torch.where(kind == value, (kind == value).cumsum(1) / share, turn)
-    return shuffle.gather(1, turn.topk(min(count, turn.shape[1]), 1, largest=False).indices)
+    # Kinds tie, and only a stable sort settles that alike on every device.
+    return shuffle.gather(1, turn.argsort(dim=1, stable=True)[:, :count])
