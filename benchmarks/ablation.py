@@ -33,7 +33,6 @@ VARIANTS = {
     "seed-2": "SEED 2",
     "soft-nms": "MODEL.ROI_HEADS.NMS_THRESH_TEST 0.7 MODEL.ROI_HEADS.SOFT_NMS_SIGMA 0.5",
     "second-look": "TEST.ZOOMS 5",
-    "vit-b": "MODEL.TIMM.NAME vit_base_patch14_reg4_dinov2.lvd142m",
     "no-srn": "MODEL.SRN.ENABLED False",
     "two-heads": TWO_HEADS,
     "two-heads-cap": f"{TWO_HEADS} MODEL.CAP.ENABLED True MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005",
