@@ -18,7 +18,7 @@ from wsod_d2.data.images import read_image, to_tensor
 from wsod_d2.engine.run import Run
 from wsod_d2.export.labels import select_labels
 
-from conftest import TINY, same_weights, tiny_config
+from conftest import TINY, same_weights, tiny_config, wsod_train
 
 TEACHER, STUDENT = "oicr_cap_srn_vgg16", "frcnn_pge_vgg16"
 
@@ -74,7 +74,9 @@ def test_the_best_recipe_learns_from_every_label_of_its_teacher(
 ):
     monkeypatch.setattr("wsod_d2.export.labels.CONFIDENT", 0.0)  # a tiny teacher is never sure
     teacher = final(trained("fast"))
-    cfg = tiny_config("best", tmp_path, "MODEL.TEACHER.WEIGHTS", teacher)
+    cfg = tiny_config(
+        "best", tmp_path, "MODEL.TEACHER.WEIGHTS", teacher, "CACHE.DIR", str(tmp_path / "cache")
+    )
     cfg.MODEL.TEACHER.OVERRIDES = load_config("best").MODEL.TEACHER.OVERRIDES
     run = Run(cfg)
     run.build()
@@ -89,6 +91,12 @@ def test_the_best_recipe_learns_from_every_label_of_its_teacher(
         torch.testing.assert_close(seeds.boxes.tensor, labels.pred_boxes.tensor)
         further += len(seeds) - len(record["tags"])
     assert further > 0
+
+
+def test_wsod_train_runs_the_best_recipe_and_its_teacher(scenes, tmp_path):
+    wsod_train(scenes / "train", tmp_path, "--config", "best", "--set", "SOLVER.MIN_ITER", "2")
+    taught, final_labels = (COCO(tmp_path / name) for name in ("pseudo_boxes.json", "labels.json"))
+    assert taught.imgs == final_labels.imgs and taught.anns != final_labels.anns
 
 
 def test_a_stock_detectron2_model_trains_on_the_pseudo_boxes(trained, scenes):
