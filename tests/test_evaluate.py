@@ -1,5 +1,6 @@
 """`wsod evaluate`, and the figures behind it."""
 
+import io
 import json
 
 import numpy as np
@@ -180,6 +181,7 @@ def test_a_files_classes_are_matched_by_name(trained, scenes, edited, caplog):
         (lambda c: c.pop("images"), "lacks the key or id 'images'"),
         (lambda c: c["annotations"][0].update(image_id=999), "lacks the key or id 999"),
         (lambda c: c["annotations"][0].update(bbox=[1, 2]), "not in COCO's format"),
+        (lambda c: c["images"][0].update(width=float("inf")), "not in COCO's format"),
         (lambda c: c["images"].append(c["images"][0]), "same id"),
         (lambda c: c["images"][0].update(file_name="gone.jpg"), "gone.jpg: not found"),
         (lambda c: c["images"][0].update(width=7), "annotation says 7x"),
@@ -196,6 +198,14 @@ def test_bad_files(change, message, trained, scenes, edited):
             "--images",
             scenes / "train/images",
         )
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(trained, scenes, edited, monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    path = edited(lambda content: content["categories"][0].update(name="Bälle"))
+    wsod("evaluate", trained("fast").cfg.OUTPUT_DIR, path, "--images", scenes / "train/images")
+    terminal.seek(0)
+    assert r"B\xe4lle" in terminal.read()
 
 
 def test_the_true_boxes_are_not_overwritten(edited):

@@ -1,6 +1,7 @@
 """The `wsod` command."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(_parser().parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wsod_d2").setLevel(logging.INFO)
     try:

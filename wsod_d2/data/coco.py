@@ -45,7 +45,7 @@ def register_coco(name: str, path: StrPath, images: StrPath) -> None:
         records, classes = _read(json.loads(Path(path).read_bytes()), images)
     except KeyError as error:
         raise InputError(f"{path}: not in COCO's format: it lacks the key or id {error}") from error
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not in COCO's format: {error}") from error
     for record in records:
         if not Path(record["file_name"]).is_file():
