@@ -17,8 +17,9 @@ PLAIN_HEAD = (
 )
 NO_ZOOM = f"{PLAIN_HEAD} MODEL.CLASS_MAPS.ZOOMS 0"
 NO_PROTOTYPES = f"{NO_ZOOM} MODEL.CLASS_MAPS.PROTOTYPES False"
+WIDE_HEAD = "MODEL.ROI_BOX_HEAD.FC_DIM 512 SOLVER.EPOCHS 10"
+SOFT_NMS = "MODEL.ROI_HEADS.NMS_THRESH_TEST 0.7 MODEL.ROI_HEADS.SOFT_NMS_SIGMA 0.5"
 TWO_HEADS = "MODEL.REFINEMENT.NUM_HEADS 2"
-TAUGHT = "MODEL.TEACHER.ENABLED True MODEL.TEACHER.BOXES labels"
 SIZES = "DATASETS.SIZES voc_2012_trainval"
 VARIANTS = {
     # Each adds a part to the one before.
@@ -28,12 +29,12 @@ VARIANTS = {
     "zoom": PLAIN_HEAD,
     "object-pooler": NO_MASKS,
     "default": "",
-    "wide-head": "MODEL.ROI_BOX_HEAD.FC_DIM 512 SOLVER.EPOCHS 10",
+    "wide-head": WIDE_HEAD,
+    "best": f"{WIDE_HEAD} {SOFT_NMS} TEST.ZOOMS 5",
     # Each changes the default.
     "seed-1": "SEED 1",
     "seed-2": "SEED 2",
-    "soft-nms": "MODEL.ROI_HEADS.NMS_THRESH_TEST 0.7 MODEL.ROI_HEADS.SOFT_NMS_SIGMA 0.5",
-    "student": f"{TAUGHT} MODEL.TEACHER.OVERRIDES ['TEST.ZOOMS',5]",
+    "soft-nms": SOFT_NMS,
     "no-srn": "MODEL.SRN.ENABLED False",
     "two-heads": TWO_HEADS,
     "two-heads-cap": f"{TWO_HEADS} MODEL.CAP.ENABLED True MODEL.CAP.ITERS 2400 MODEL.CAP.LR 0.005",

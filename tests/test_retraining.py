@@ -13,12 +13,11 @@ from detectron2.structures import Boxes, Instances
 from detectron2.utils.events import EventStorage
 from pycocotools.coco import COCO
 
-from wsod_d2 import Detector, InputError, load_config
+from wsod_d2 import Detector, InputError
 from wsod_d2.data.images import read_image, to_tensor
 from wsod_d2.engine.run import Run
-from wsod_d2.export.labels import select_labels
 
-from conftest import TINY, same_weights, tiny_config, wsod_train
+from conftest import TINY, same_weights, tiny_config
 
 TEACHER, STUDENT = "oicr_cap_srn_vgg16", "frcnn_pge_vgg16"
 
@@ -55,48 +54,6 @@ def test_a_teacher_is_trained_once_and_equals_its_own_run(trained, tmp_path):
     Run(tiny_config("frcnn_vgg16", tmp_path)).train()
     assert set(Path(os.environ["WSOD_CACHE"]).glob("teacher-*")) == before
     assert not same_weights(tmp_path, student.cfg.OUTPUT_DIR)
-
-
-def test_the_best_recipes_teacher_is_the_default_with_the_users_changes(scenes):
-    def settled(recipe, *extra):
-        cfg = load_config(recipe, ["MODEL.TIMM.PATCHES", "48", "SEED", "3", *extra])
-        cfg.DATASETS.update(TRAIN=("scenes_train",), TEST=(), CORLOC=())
-        return Run(cfg)
-
-    teacher, default = settled("best", "SOLVER.MAX_ITER", "7").teacher.cfg, settled("fast").cfg
-    assert not teacher.MODEL.TEACHER.ENABLED and teacher.TEST.ZOOMS > 0
-    assert {**teacher.MODEL, "TEACHER": None} == {**default.MODEL, "TEACHER": None}
-    assert {**teacher.SOLVER, "CHECKPOINT_PERIOD": 0} == {**default.SOLVER, "CHECKPOINT_PERIOD": 0}
-
-
-def test_the_best_recipe_learns_from_every_label_of_its_teacher(
-    trained, scenes, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("wsod_d2.export.labels.CONFIDENT", 0.0)  # a tiny teacher is never sure
-    teacher = final(trained("fast"))
-    cfg = tiny_config(
-        "best", tmp_path, "MODEL.TEACHER.WEIGHTS", teacher, "CACHE.DIR", str(tmp_path / "cache")
-    )
-    cfg.MODEL.TEACHER.OVERRIDES = load_config("best").MODEL.TEACHER.OVERRIDES
-    run = Run(cfg)
-    run.build()
-    records, mapper, _ = run.pipeline.for_training()
-    model, further = Detector.load(teacher).model, 0
-    model.zooms = cfg.TEST.ZOOMS
-    for record in records:
-        with torch.no_grad():
-            [output] = model([{"image": to_tensor(read_image(record["file_name"], "RGB"))}])
-        labels, seeds = select_labels(output, record["tags"]), mapper(record)["seeds"]
-        assert seeds.classes.tolist() == labels.pred_classes.tolist()
-        torch.testing.assert_close(seeds.boxes.tensor, labels.pred_boxes.tensor)
-        further += len(seeds) - len(record["tags"])
-    assert further > 0
-
-
-def test_wsod_train_runs_the_best_recipe_and_its_teacher(scenes, tmp_path):
-    wsod_train(scenes / "train", tmp_path, "--config", "best", "--set", "SOLVER.MIN_ITER", "2")
-    taught, final_labels = (COCO(tmp_path / name) for name in ("pseudo_boxes.json", "labels.json"))
-    assert taught.imgs == final_labels.imgs and taught.anns != final_labels.anns
 
 
 def test_a_stock_detectron2_model_trains_on_the_pseudo_boxes(trained, scenes):

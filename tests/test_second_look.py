@@ -76,8 +76,7 @@ def test_any_boxes_end_inside_the_image(seed, count, near_count):
 
 def test_cached_and_live_features_get_the_same_second_look(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr("wsod_d2.modeling.second_look._MIN_SCORE", 1e-3)
-    # The teacher's labels change with that score, so they stay out of the shared cache.
-    run = Run(tiny_config("best", tmp_path, "CACHE.DIR", str(tmp_path / "cache")))
+    run = Run(tiny_config("best", tmp_path))
     run.train()
     record, detector = run.data.train[0], Detector.load(tmp_path)
     with torch.no_grad():

@@ -2,10 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from detectron2.config import CfgNode
@@ -13,12 +11,10 @@ from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
 from wsod_d2.config import choose, load_config, override
-from wsod_d2.data.records import Record
 from wsod_d2.engine.stages.base import Sample
 from wsod_d2.engine.stages.helper import HelperStage, share_data, teacher_weights
 from wsod_d2.errors import InputError
 from wsod_d2.export.coco import write_coco
-from wsod_d2.export.labels import select_labels
 from wsod_d2.labeling.pseudo_boxes import excavate, top_box
 from wsod_d2.modeling.meta_arch.rcnn import weigh_by_size
 from wsod_d2.modeling.roi_heads.base import boxes_by_class
@@ -28,28 +24,22 @@ if TYPE_CHECKING:
 
 PSEUDO_BOXES = "pseudo_boxes.json"
 
-_Found = list[Tensor]  # boxes in the original image, their scores, and their classes
-_Select = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-
 logger = logging.getLogger(__name__)
 
 
 def teacher_config(student: CfgNode) -> CfgNode:
     settings = student.MODEL.TEACHER
-    if not settings.CONFIG and not student.MODEL.CLASS_MAPS.ENABLED:
+    if not settings.CONFIG:
         raise InputError("MODEL.TEACHER.CONFIG must name the teacher's config")
     if settings.ROUNDS < 1:
         raise InputError("MODEL.TEACHER.ROUNDS must be at least 1")
-    cfg = student.clone()
-    cfg.defrost()
     if settings.ROUNDS > 1:  # the same detector, a round earlier
+        cfg = student.clone()
+        cfg.defrost()
         cfg.MODEL.TEACHER.ROUNDS -= 1
         share_data(cfg, student)
         return cfg
-    if settings.CONFIG:
-        cfg = load_config(settings.CONFIG)
-    else:  # the same detector, taught by its class maps
-        cfg.MODEL.TEACHER.ENABLED = False
+    cfg = load_config(settings.CONFIG)
     share_data(cfg, student)
     override(cfg, settings.OVERRIDES, "MODEL.TEACHER.OVERRIDES")
     if cfg.MODEL.META_ARCHITECTURE == "ContextClassifier":
@@ -61,50 +51,35 @@ def teacher_config(student: CfgNode) -> CfgNode:
     return cfg
 
 
-def _for_each_tag(select: _Select, model: Any, inputs: Record, tags: list[int]) -> _Found:
-    boxes, scores, size = model.score_regions(inputs)
-    boxes, scores = boxes_by_class(boxes.cpu(), scores.shape[1]), scores.cpu()
-    scores = weigh_by_size(scores, inputs)
-    original = inputs["height"], inputs["width"]
-    scale = (torch.tensor(original) / torch.tensor(size)).flip(0).repeat(2)
-    found = [(torch.zeros(0, 4), torch.zeros(0), torch.zeros(0).long())]
-    for tag in tags:
-        candidates = Boxes(boxes[:, tag] * scale)
-        candidates.clip(original)
-        usable = candidates.nonempty()
-        chosen, confidence = select(candidates.tensor[usable], scores[usable, tag])
-        found.append((chosen, confidence, torch.full((len(chosen),), tag)))
-    return [torch.cat(column) for column in zip(*found, strict=True)]
-
-
-def _labels(model: Any, inputs: Record, tags: list[int]) -> _Found:
-    found = select_labels(model([inputs])[0], tags)
-    return [found.pred_boxes.tensor, found.scores, found.pred_classes]
-
-
-_RULES: dict[str, Callable[[Any, Record, list[int]], _Found]] = {
-    "top": partial(_for_each_tag, top_box),
-    "pge": partial(_for_each_tag, excavate),
-    "labels": _labels,
-}
-
-
 class PseudoBoxStage(HelperStage):
     name = "pseudo-boxes"
     title = "teacher"
     fields = (*HelperStage.fields, "tags")
 
     def __init__(self, cfg: CfgNode, run: "Run") -> None:
-        rule = cfg.MODEL.TEACHER.BOXES
-        self.find = choose(_RULES, "MODEL.TEACHER.BOXES", rule)
-        super().__init__(cfg, run, teacher_weights(cfg), rule)
+        teacher = cfg.MODEL.TEACHER
+        self.select = choose(
+            {"top": top_box, "pge": excavate}, "MODEL.TEACHER.BOXES", teacher.BOXES
+        )
+        super().__init__(cfg, run, teacher_weights(cfg), teacher.BOXES)
 
     def compute(self, sample: Sample) -> dict[str, Tensor]:
         inputs = self.inputs(sample)
-        found = self.find(self.model, inputs, sample.record["tags"])
+        boxes, scores, size = self.model.score_regions(inputs)
+        boxes, scores = boxes_by_class(boxes.cpu(), scores.shape[1]), scores.cpu()
+        scores = weigh_by_size(scores, inputs)
+        original = torch.tensor([inputs["height"], inputs["width"]])
+        scale = (original / torch.tensor(size)).flip(0).repeat(2)
+        found = [(torch.zeros(0, 4), torch.zeros(0), torch.zeros(0).long())]
+        for tag in sample.record["tags"]:
+            candidates = Boxes(boxes[:, tag] * scale)
+            candidates.clip(original.tolist())
+            usable = candidates.nonempty()
+            chosen, confidence = self.select(candidates.tensor[usable], scores[usable, tag])
+            found.append((chosen, confidence, torch.full((len(chosen),), tag)))
+        columns = map(torch.cat, zip(*found, strict=True))
         names = "seed_boxes", "seed_scores", "seed_classes"
-        size = torch.tensor([inputs["height"], inputs["width"]])
-        return dict(zip(names, found, strict=True), image_size=size)
+        return dict(zip(names, columns, strict=True), image_size=original)
 
     def export(self) -> None:
         """Write all pseudo boxes to the run's folder in COCO's format."""
